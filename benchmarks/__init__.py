@@ -1,0 +1,1 @@
+"""Commands that rebuild every shipped table and every figure in the docs."""

@@ -1,0 +1,30 @@
+"""Know before you train. Names load on first use, so only work that needs torch imports it."""
+
+import importlib
+from typing import Any
+
+from foretrain.core.version import __version__
+
+_HOMES = {
+    "InputError": "core.errors",
+    "Interval": "core.interval",
+    "Dataset": "data.dataset",
+    "load": "data.loading",
+    "check": "data.checking",
+    "estimate": "forecast.estimating",
+    "compare": "forecast.estimating",
+    "rank_ensembles": "ensemble.ranking",
+    "combinatorial_bound": "ensemble.bound",
+}
+
+__all__ = ["__version__", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'foretrain' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"foretrain.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

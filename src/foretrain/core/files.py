@@ -1,0 +1,39 @@
+"""Where foretrain keeps its own files, and how it writes any file."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+from foretrain.core.errors import InputError
+
+
+def cache_folder() -> Path:
+    """For what can be computed again."""
+    home = os.environ.get("FORETRAIN_HOME")
+    return Path(home).expanduser() / "cache" if home else platformdirs.user_cache_path("foretrain")
+
+
+def data_folder() -> Path:
+    """For what must be kept."""
+    home = os.environ.get("FORETRAIN_HOME")
+    return Path(home).expanduser() if home else platformdirs.user_data_path("foretrain")
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a draft path that becomes `path` only if the block ends well, so no file is ever half-written."""
+    target = Path(path).resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}. Choose another path.") from error

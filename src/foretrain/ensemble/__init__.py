@@ -1,0 +1,1 @@
+"""Judging classifiers and ensembles without labels. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""The database of finished runs, and running batches of them."""

@@ -1,0 +1,1 @@
+"""Train, save, load, export and apply a model."""

@@ -1,0 +1,1 @@
+"""Layer records, and the nets that are built from them."""

@@ -1,0 +1,1 @@
+"""One module for each package of results, turning them into pages."""

@@ -1,0 +1,1 @@
+"""The difficulty paper's scores and reference nets."""
