@@ -1,0 +1,1 @@
+"""Times every command and function beside its best peer."""
