@@ -1,0 +1,56 @@
+"""The corpus's tasks, and what was measured on them."""
+
+import csv
+import json
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from foretrain.data.dataset import Dataset, Split
+from foretrain.data.loading import load
+
+RESULTS = Path(__file__).parent / "results"
+
+
+@dataclass(frozen=True)
+class Task:
+    task: str
+    dataset: str
+    family: str
+    n_classes: int
+    n_train: int
+    n_test: int
+    flip: bool
+    classes: list[int] | None = None
+    train_rows: int | None = None
+
+
+def read_tasks(corpus: Path) -> list[Task]:
+    return [Task(**entry) for entry in json.loads((corpus / "tasks.json").read_text())]
+
+
+def read_rows(path: Path) -> list[dict[str, str]]:
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def read_references(corpus: Path) -> dict[str, float]:
+    return {row["task"]: float(row["reference"]) for row in read_rows(corpus / "references.csv")}
+
+
+_load_whole = lru_cache(maxsize=None)(load)
+
+
+def load_task(corpus: Path, task: Task) -> Dataset:
+    """The task's splits exactly as its references were measured on them."""
+    whole = _load_whole(corpus / "datasets" / task.dataset)
+    kept = sorted(task.classes or range(len(whole.classes)))
+
+    def cut(split: Split, limit: int | None) -> Split:
+        rows = np.flatnonzero(np.isin(split.labels, kept))[:limit]
+        return Split(split.images[rows], np.searchsorted(kept, split.labels[rows]))
+
+    classes = tuple(whole.classes[label] for label in kept)
+    return Dataset(task.task, classes, cut(whole.train, task.train_rows), cut(whole.test, None))

@@ -1,0 +1,86 @@
+"""Layer records to PyTorch modules."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+from foretrain.nets import layers as records
+from foretrain.nets.layers import IMAGE_SHAPE, Layer, Shape, shape_after
+
+
+class Sum(nn.Module):
+    """Two branches on one input, added."""
+
+    def __init__(self, main: nn.Module, shortcut: nn.Module) -> None:
+        super().__init__()
+        self.main = main
+        self.shortcut = shortcut
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.main(x) + self.shortcut(x)
+
+
+class MeanOverPositions(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.mean((2, 3))
+
+
+def conv_norm(inputs: int, width: int, kernel: int = 3, stride: int = 1, groups: int = 1) -> list[nn.Module]:
+    conv = nn.Conv2d(inputs, width, kernel, stride, kernel // 2, groups=groups, bias=False)
+    return [conv, nn.BatchNorm2d(width)]
+
+
+def conv_norm_relu(
+    inputs: int, width: int, kernel: int = 3, stride: int = 1, groups: int = 1
+) -> list[nn.Module]:
+    return [*conv_norm(inputs, width, kernel, stride, groups), nn.ReLU(inplace=True)]
+
+
+def shortcut(inputs: int, width: int, stride: int) -> nn.Module:
+    """The input itself, through a 1x1 conv and norm only if the shape changes."""
+    if inputs == width and stride == 1:
+        return nn.Identity()
+    return nn.Sequential(*conv_norm(inputs, width, 1, stride))
+
+
+def build(layers: Sequence[Layer], classes: int, shape: Shape = IMAGE_SHAPE) -> nn.Sequential:
+    """One child for each record, in order, then the linear layer."""
+    children, (features, _) = _children(layers, shape)
+    return nn.Sequential(*children, nn.Linear(features, classes))
+
+
+def _children(layers: Sequence[Layer], shape: Shape) -> tuple[list[nn.Module], Shape]:
+    children = []
+    for layer in layers:
+        children.append(_module(layer, shape))
+        shape = shape_after(layer, shape)
+    return children, shape
+
+
+def _module(layer: Layer, shape: Shape) -> nn.Module:
+    inputs = shape[0]
+    match layer:
+        case records.Conv(width, kernel, stride, norm=True):
+            return nn.Sequential(*conv_norm_relu(inputs, width, kernel, stride))
+        case records.Conv(width, kernel, stride):
+            return nn.Sequential(nn.Conv2d(inputs, width, kernel, stride, kernel // 2), nn.ReLU(inplace=True))
+        case records.Residual(width, stride):
+            main = nn.Sequential(*conv_norm_relu(inputs, width, 3, stride), *conv_norm(width, width))
+            return nn.Sequential(Sum(main, shortcut(inputs, width, stride)), nn.ReLU(inplace=True))
+        case records.Separable(width, kernel, stride):
+            depthwise = conv_norm_relu(inputs, inputs, kernel, stride, groups=inputs)
+            return nn.Sequential(*depthwise, *conv_norm_relu(inputs, width, 1))
+        case records.Skip(inner):
+            return Sum(nn.Sequential(*_children(inner, shape)[0]), nn.Identity())
+        case records.Pool(kind):
+            return nn.MaxPool2d(2) if kind == "max" else nn.AvgPool2d(2)
+        case records.Dropout(p):
+            return nn.Dropout(p)
+        case records.GlobalPool():
+            return MeanOverPositions()
+        case records.Flatten():
+            return nn.Flatten()
+        case records.Dense(width, norm):
+            norms = [nn.BatchNorm1d(width)] if norm else []
+            return nn.Sequential(nn.Linear(inputs, width, bias=not norm), *norms, nn.ReLU(inplace=True))
+    raise TypeError(f"{layer!r} is not a layer record")
