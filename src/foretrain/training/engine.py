@@ -26,11 +26,21 @@ class Training:
 
     Each step finds its batch and its rate through a counter on the device, so on CUDA the whole of it,
     from sampling to the update, replays as one graph, on a stream of the run's own.
+
+    `loss`, a function of the net's outputs and its inputs, takes the place of the cross-entropy on the labels.
     """
 
     def __init__(
-        self, make_net: Callable[[], nn.Module], examples: Examples, recipe: Recipe, *, steps: int, seed: int
+        self,
+        make_net: Callable[[], nn.Module],
+        examples: Examples,
+        recipe: Recipe,
+        *,
+        steps: int,
+        seed: int,
+        loss: Callable[[Tensor, Tensor], Tensor] | None = None,
     ) -> None:
+        self._loss = loss
         self.examples, self.recipe, self.steps, self.seed = examples, recipe, steps, seed
         self.done = 0
         self.device = device = examples.device
@@ -82,8 +92,12 @@ class Training:
         pixels = self._augment(self.examples.images.index_select(0, rows), variants)
         labels = self.examples.labels.index_select(0, rows)
         with torch.enable_grad(), mixed_precision(self.device):
-            logits = self.net(self.examples.standardise(pixels)).float()
-            loss = functional.cross_entropy(logits, labels, label_smoothing=self.recipe.label_smoothing)
+            inputs = self.examples.standardise(pixels)
+            logits = self.net(inputs).float()
+            if self._loss is None:
+                loss = functional.cross_entropy(logits, labels, label_smoothing=self.recipe.label_smoothing)
+            else:
+                loss = self._loss(logits, inputs)
         gradients = torch.autograd.grad(loss, self._weights.parameters)
         self._weights.update(gradients, self._paces.index_select(0, self._counter))
         self._hits.index_copy_(0, self._counter, (logits.argmax(1) == labels).sum(0, keepdim=True))
