@@ -23,6 +23,12 @@ def pick_device(name: str | torch.device | None = None) -> torch.device:
     return torch.device(name)
 
 
+def gpu_identity(name: str | None = None) -> str | None:
+    """What tells the card behind a device's name from every other, whichever process asks. None for a CPU."""
+    device = pick_device(name)
+    return str(torch.cuda.get_device_properties(device).uuid) if device.type == "cuda" else None
+
+
 def fast_dtype(device: torch.device) -> torch.dtype:
     """bfloat16 where the hardware multiplies it natively; emulated, it is far slower than float32."""
     if device.type == "cuda":
