@@ -1,0 +1,97 @@
+"""A finished training run, and files of them: JSON Lines, one run a line."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from foretrain.core.errors import InputError
+from foretrain.core.files import replacing
+from foretrain.data.dataset import Dataset
+from foretrain.nets.architecture import MAX_FILE_BYTES, parse_architecture
+from foretrain.nets.layers import Layer
+from foretrain.training.recipes import STANDARD, architecture_steps
+
+VERSION = 1
+
+_Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+_Count = Annotated[int, msgspec.Meta(ge=1, lt=2**53)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    version: int = VERSION
+    dataset: str
+    family: str  # datasets of one family share images or sources
+    digest: str  # of the dataset's training split
+    classes: _Count
+    n_train: _Count
+    n_test: _Count
+    forecast: _Share  # the dataset's characterisation: `estimate`'s value, and its probe's accuracy
+    probe_accuracy: _Share
+    recipe: str
+    steps: _Count
+    flip: bool
+    seed: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] | None = None
+    accuracy: _Share
+    source: Literal["shipped", "train", "sampled"]
+    net: str | None = None  # a named net's name
+    layers: tuple[Layer, ...] | None = None  # None for a named net that records cannot express
+
+    @property
+    def id(self) -> str:
+        return experiment_id(
+            self.digest, self.layers or self.net, self.recipe, self.steps, self.flip, self.seed
+        )
+
+    @property
+    def comparable(self) -> bool:
+        """Whether it is layer records trained as the shipped runs were: what the predictor may learn from."""
+        standard = self.recipe == STANDARD.name and self.steps == architecture_steps(self.n_train)
+        return standard and self.layers is not None
+
+
+def experiment_id(
+    digest: str, net: tuple[Layer, ...] | str | None, recipe: str, steps: int, flip: bool, seed: int | None
+) -> str:
+    """The same wherever an experiment is repeated or imported, so that it never counts twice."""
+    return hashlib.sha256(msgspec.json.encode([digest, net, recipe, steps, flip, seed])).hexdigest()[:16]
+
+
+def dataset_digest(data: Dataset) -> str:
+    digest = hashlib.sha256(data.train.labels.astype("<i8").tobytes())
+    digest.update(data.train.images.ravel().data)
+    return digest.hexdigest()[:16]
+
+
+def write_runs_file(runs: Iterable[Run], path: str | os.PathLike[str]) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(msgspec.json.Encoder().encode_lines(runs))
+
+
+def read_runs_file(path: str | os.PathLike[str]) -> list[Run]:
+    """The runs of a file from anywhere, each one checked."""
+    try:
+        with Path(path).open(encoding="utf-8-sig", errors="replace") as file:
+            lines = enumerate(iter(lambda: file.readline(MAX_FILE_BYTES), ""), 1)
+            return [_parse(line, f"{path}, line {number}") for number, line in lines if line.strip()]
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Give a file of exported runs.") from error
+
+
+def _parse(line: str, place: str) -> Run:
+    try:
+        fields = msgspec.json.decode(line, type=dict)
+        if fields.get("version", VERSION) != VERSION:
+            raise InputError(f"{place} is of version {fields['version']!r}. Upgrade foretrain to read it.")
+        if fields.get("layers") is not None or fields.get("net") is None:
+            fields["layers"] = parse_architecture(fields.get("layers"), place)
+        return msgspec.convert(fields, Run)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(
+            f"{place} is not a run: {error}. Give a file that `foretrain experiments export` wrote."
+        ) from error
