@@ -27,7 +27,7 @@ class Training:
     Each step finds its batch and its rate through a counter on the device, so on CUDA the whole of it,
     from sampling to the update, replays as one graph, on a stream of the run's own.
 
-    `loss`, a function of the net's outputs and its inputs, takes the place of the cross-entropy on the labels.
+    `loss`, a function of the net's outputs and its inputs, replaces the cross-entropy on the labels.
     """
 
     def __init__(
