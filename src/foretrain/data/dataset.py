@@ -1,19 +1,119 @@
 """A labelled image dataset, decoded and ready to train on."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
+import xxhash
+from numpy.typing import ArrayLike, NDArray
+from PIL import Image
 
 from foretrain.core.result import Finding
+from foretrain.data.pixels import SIDE, Preprocessing
 
-SIDE = 32
+if TYPE_CHECKING:
+    from foretrain.data.decoding import Decoder
+
+__all__ = ["SIDE", "Dataset", "DatasetSummary", "Origin", "Preprocessing", "Rest", "Skipped", "Split"]
+
+
+@dataclass(frozen=True)
+class Skipped:
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """Where a split's images came from. Pickling keeps their names and leaves the source behind."""
+
+    rows: NDArray[np.int64]
+    decoder: "Decoder | None" = None
+    known_names: dict[int, str] = field(default_factory=dict)
+
+    def name(self, row: int) -> str:
+        return self.decoder.store.name(row) if self.decoder else self.known_names.get(row, f"row {row}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Origin, (self.rows, None, {row: self.name(row) for row in self.rows.tolist()})
+
+
+@dataclass(frozen=True, eq=False)
+class Rest:
+    """What sampling left out of a split."""
+
+    class_counts: NDArray[np.int64]
+    undecoded: NDArray[np.int64] | None = None  # rows of the source
+    drawn_from: NDArray[np.uint8] | None = None  # all the images that were decoded, the sample among them
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Rest, (self.class_counts,)
+
+
+class _Names(Sequence[str]):
+    """Made on demand, since most are never looked at."""
+
+    def __init__(self, origin: Origin) -> None:
+        self._origin = origin
+
+    def __len__(self) -> int:
+        return len(self._origin.rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        rows = self._origin.rows[index]
+        return self._origin.name(int(rows)) if rows.ndim == 0 else list(map(self._origin.name, rows.tolist()))
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    images: NDArray[np.uint8]  # (N, 32, 32, 3)
-    labels: NDArray[np.int64]  # (N,), indices into the dataset's classes
+    images: NDArray[np.uint8] = field(repr=False)  # (N, 32, 32, 3)
+    labels: NDArray[np.int64] = field(repr=False)  # (N,), indices into the dataset's classes
+    origin: Origin | None = field(default=None, repr=False)
+    rest: Rest | None = field(default=None, repr=False)
+    n_classes: int = 0  # set by the Dataset
+
+    @property
+    def class_counts(self) -> NDArray[np.int64]:
+        """Images in each class, in the whole source even if this split is a sample of it."""
+        if self.rest is None:
+            return np.bincount(self.labels, minlength=self.n_classes)
+        return np.bincount(self.labels, minlength=len(self.rest.class_counts)) + self.rest.class_counts
+
+    @property
+    def total(self) -> int:
+        """Images in the whole source, even if this split is a sample of it."""
+        return len(self.labels) + (int(self.rest.class_counts.sum()) if self.rest else 0)
+
+    @property
+    def names(self) -> Sequence[str]:
+        """Each image's path within the source, or its row."""
+        return _Names(self._origin)
+
+    def subset(self, rows: ArrayLike | slice) -> "Split":
+        """A split of just these rows (indices, a mask or a slice). Its `total` is its own length."""
+        chosen = rows if isinstance(rows, slice) else self._indices(rows)
+        origin = replace(self._origin, rows=self._origin.rows[chosen])
+        return Split(self.images[chosen], self.labels[chosen], origin, None, self.n_classes)
+
+    def originals(self, rows: ArrayLike | slice = slice(None)) -> Iterator[Image.Image]:
+        """RGB images at their real resolution, read again from the source. Rising rows take least memory."""
+        chosen = self._indices(rows)
+        if self.origin and self.origin.decoder:
+            return self.origin.decoder.originals(self.origin.rows[chosen])
+        return (Image.fromarray(self.images[row]) for row in chosen)
+
+    @property
+    def _origin(self) -> Origin:
+        return self.origin or Origin(np.arange(len(self.labels)))
+
+    def _indices(self, rows: ArrayLike | slice) -> NDArray[np.int64]:
+        every = np.arange(len(self.labels))
+        if isinstance(rows, slice):
+            return every[rows]
+        return every[np.asarray(rows)] if np.size(rows) else every[:0]
 
 
 @dataclass(frozen=True)
@@ -30,7 +130,30 @@ class Dataset:
     train: Split
     test: Split
     findings: tuple[Finding, ...] = ()
+    skipped: tuple[Skipped, ...] = ()
+    source: Path | None = None
+    layout: str = "arrays"  # how the source was read, in words
+    native_side: int = SIDE  # the median shorter side before resizing
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
+    memo: dict[str, Any] = field(default_factory=dict, init=False)  # for what is slow to derive from the rest
+
+    def __post_init__(self) -> None:
+        for name in ("train", "test"):
+            if getattr(self, name).n_classes != len(self.classes):
+                object.__setattr__(self, name, replace(getattr(self, name), n_classes=len(self.classes)))
+
+    def __repr__(self) -> str:
+        return f"Dataset({self.name!r}, {len(self.classes)} classes, {self.train.total} train, {self.test.total} test)"
 
     @property
     def summary(self) -> DatasetSummary:
-        return DatasetSummary(len(self.classes), len(self.train.labels), len(self.test.labels))
+        return DatasetSummary(len(self.classes), self.train.total, self.test.total)
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the classes, pixels and labels."""
+        digest = xxhash.xxh3_128(repr((self.classes, len(self.train.labels))).encode())
+        for split in (self.train, self.test):
+            for array in (split.images, split.labels.astype(np.int64), split.class_counts):
+                digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()

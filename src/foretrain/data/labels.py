@@ -1,0 +1,121 @@
+"""From labels as users write them to class names, and from names to one numbering for all splits."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foretrain.core.errors import InputError
+from foretrain.core.result import Finding
+from foretrain.data.files import printable
+from foretrain.data.limits import MAX_CLASSES
+from foretrain.data.words import listed
+
+UNLABELLED = -1
+
+
+def as_array(values: Any) -> np.ndarray:
+    """Tensors may be on a GPU or need gradients."""
+    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+
+
+def name_labels(where: str, labels: Any, declared: Sequence[str] = ()) -> list[str]:
+    """A class name for each label, empty where there is none. Numbers index `declared`, if it is given."""
+    values = labels if isinstance(labels, list) else as_array(labels).tolist()
+    if not isinstance(values, list):
+        raise InputError(f"The labels of {where} are one value. Give one label for each image.")
+    if any(isinstance(value, list | tuple) or hasattr(value, "shape") for value in values[:100]):
+        values = _from_rows(where, [as_array(value).tolist() for value in values])
+    try:
+        names = {value: _name(where, value, declared) for value in set(values)}
+    except TypeError:
+        raise InputError(
+            f"The labels of {where} are not names or numbers. Give one for each image."
+        ) from None
+    return [names[value] for value in values]
+
+
+def distinct_names(declared: Sequence[Any]) -> tuple[str, ...]:
+    """ImageNet has two classes called 'crane'."""
+    names = [_text(name) for name in declared]
+    uses = Counter(names)
+    return tuple(name if name and uses[name] == 1 else f"{name} ({at})" for at, name in enumerate(names))
+
+
+def natural_key(name: str) -> tuple[Any, ...]:
+    if re.fullmatch(r"-?[0-9]{1,18}(\.[0-9]+)?", name):
+        return 0, float(name), name
+    pieces = re.split(r"([0-9]{1,18})", name.casefold())
+    return 1, [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], name
+
+
+def number_classes(
+    where: str, names: Sequence[str], declared: Sequence[str]
+) -> tuple[tuple[str, ...], NDArray[np.int64], list[Finding]]:
+    """The classes in order, each row's number among them, and what was merged on the way."""
+    uses = Counter(names)
+    found = set(uses) - {""} - set(declared)
+    if found != {"-1", "1"}:
+        found.discard("-1")
+    if len(found) + len(declared) > MAX_CLASSES:
+        raise InputError(
+            f"{where} has {len(found) + len(declared):,} classes, past the limit of {MAX_CLASSES:,}. "
+            "Check that the labels are classes and not ids, or use some of the classes."
+        )
+    # 'Cat' and 'cat' are one class, but in a set of letters 'A' and 'a' are two.
+    spellings: dict[str, str] = {}
+    usual = {
+        name: spellings.setdefault(name.casefold() if len(name) > 2 else name, name)
+        for name in sorted(found, key=lambda name: (-uses[name], name))
+    }
+    classes = (*declared, *sorted(spellings.values(), key=natural_key))
+    numbers = {name: number for number, name in enumerate(classes)}
+    numbers |= {name: numbers[spelling] for name, spelling in usual.items()}
+    labels = np.array([numbers.get(name, UNLABELLED) for name in names], np.int64)
+    merged = sorted(name for name, spelling in usual.items() if name != spelling)
+    if not merged:
+        return classes, labels, []
+    message = f"Read {listed(merged)} as {listed(map(usual.get, merged))}: they differ only in letter case."
+    return classes, labels, [Finding(message, "If they are different classes, rename one.")]
+
+
+def _text(value: Any) -> str:
+    text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else printable(str(value))
+    return unicodedata.normalize("NFC", text).strip()
+
+
+def _name(where: str, value: Any, declared: Sequence[str]) -> str:
+    if value is None or value != value or type(value).__name__ == "NAType":
+        return ""
+    if isinstance(value, float):
+        if not value.is_integer():
+            raise InputError(
+                f"The labels of {where} include {value:g}, so they are not classes. Bin them first."
+            )
+        value = int(value)
+    if declared and isinstance(value, int) and value != UNLABELLED:
+        if not 0 <= value < len(declared):
+            raise InputError(
+                f"{where} has the label {value} but only {len(declared)} class names. Correct it."
+            )
+        return declared[value]
+    return re.sub(r"^(-?[0-9]+)\.0+$", r"\1", _text(value))
+
+
+def _from_rows(where: str, rows: list[Any]) -> list[Any]:
+    """A column of labels, or one-hot rows."""
+    widths = {len(row) if isinstance(row, list) else 0 for row in rows}
+    if widths == {0}:
+        return rows
+    if widths == {1}:
+        return [row[0] for row in rows]
+    table = np.array(rows) if len(widths) == 1 else np.empty(0)
+    if table.ndim == 2 and table.dtype.kind in "buif" and table.min() >= 0:
+        sums = table.sum(axis=1)
+        if np.all((np.abs(sums - 1) < 0.01) | (sums == 0)):
+            return np.where(sums > 0, table.argmax(axis=1), UNLABELLED).tolist()
+    raise InputError(f"{where} gives images several labels each. Give one label, or a one-hot row, for each.")

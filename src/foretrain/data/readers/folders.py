@@ -1,0 +1,173 @@
+"""A folder for each class, perhaps in a folder for each split, under any wrapping folders."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from foretrain.core.errors import InputError
+from foretrain.core.result import Finding
+from foretrain.data.dataset import Skipped
+from foretrain.data.files import printable
+from foretrain.data.labels import name_labels
+from foretrain.data.listing import Listing
+from foretrain.data.roles import Role, is_only_a_split_name, role_of
+from foretrain.data.trees import Files, Tree
+from foretrain.data.words import LAYOUTS, listed
+
+
+@dataclass(eq=False)
+class _Node:
+    """A folder that holds images, at some depth."""
+
+    path: str
+    files: list[str] = field(default_factory=list)
+    folders: dict[str, "_Node"] = field(default_factory=dict)
+
+    def descend(self) -> Iterator["_Node"]:
+        level = [self]
+        while level:
+            yield from level
+            level = [child for node in level for child in node.folders.values()]
+
+    @cached_property
+    def images(self) -> list[str]:
+        return [name for node in self.descend() for name in node.files]
+
+    def unwrapped(self, classes: frozenset[str] = frozenset()) -> "_Node":
+        """The first folder below that has a choice of folders, or whose one folder is among `classes`."""
+        node = self
+        while len(node.folders) == 1:
+            ((name, child),) = node.folders.items()
+            if name.casefold() in classes or len(node.files) > len(child.images):
+                break
+            node = child
+        return node
+
+
+def read_folders(tree: Tree, images: list[str]) -> Listing:
+    root = _nest(images)
+    placed: dict[str, tuple[str, str]] = {}  # each image's class and split
+    class_folders: list[_Node] = []
+
+    def place_classes(parent: _Node, split: str) -> None:
+        for name, folder in parent.folders.items():
+            # Some downloads hold a second copy of themselves beside the classes.
+            if len(parent.folders) < 3 or folder.folders.keys() != parent.folders.keys() - {name}:
+                placed.update(dict.fromkeys(folder.images, (name, split)))
+                class_folders.append(folder)
+
+    top = root.unwrapped()
+    if _has_splits_in_classes(top):
+        layout = "class folders that hold split folders"
+        for label, folder in top.folders.items():
+            for split, part in _splits_of(folder).items():
+                placed.update(dict.fromkeys(part.images, (label, split)))
+    elif splits := _find_splits(tree, root):
+        layout = "class folders in split folders"
+        trains = [part.unwrapped() for name, part in splits.items() if role_of(name) is Role.TRAIN]
+        classes = frozenset(name.casefold() for part in trains for name in part.folders)
+        for split, part in splits.items():
+            parent = part.unwrapped(classes)
+            place_classes(parent, split)
+            if len(parent.files) == len(parent.images):
+                placed.update(dict.fromkeys(parent.files, ("", split)))
+    else:
+        layout = "class folders"
+        place_classes(top, "")
+    if len({label for label, _ in placed.values()} - {""}) < 2:
+        raise InputError(f"{tree.path} has images, but not in two or more class folders. {LAYOUTS}")
+    if 2 * len(top.files) > len(images):
+        raise InputError(f"Most images of {tree.path} lie in no class folder. {LAYOUTS}")
+    names = [name for name in images if name in placed]
+    return Listing(
+        layout,
+        Files(tree, names),
+        name_labels(str(tree.path), [placed[name][0] for name in names]),
+        [printable(placed[name][1]) for name in names],
+        findings=_nesting_findings(class_folders),
+        skipped=[
+            Skipped(printable(name), "outside the class folders") for name in images if name not in placed
+        ],
+    )
+
+
+def _nest(images: list[str]) -> _Node:
+    nodes = {"": _Node("")}
+
+    def node_at(path: str) -> _Node:
+        if path not in nodes:
+            node, so_far = nodes[""], ""
+            for part in path.split("/"):
+                so_far += part
+                node = nodes[so_far] = node.folders.setdefault(part, _Node(so_far))
+                so_far += "/"
+        return nodes[path]
+
+    for name in images:
+        node_at(name.rpartition("/")[0]).files.append(name)
+    return nodes[""]
+
+
+def _splits_of(node: _Node) -> dict[str, _Node]:
+    """The node's split folders, if that is what they are: 'train' may be a class of vehicles."""
+    splits = {}
+    for name, child in node.folders.items():
+        if role_of(name) is None and not child.files and len(child.folders) == 1:
+            ((name, child),) = child.folders.items()  # each split was unpacked into a folder of its own
+        if role_of(name) is not None:
+            splits[child.path if name in splits else name] = child
+    plain_roles = {role_of(name) for name in splits if is_only_a_split_name(name)}
+    roles = set(map(role_of, splits))
+    trains = [part for name, part in splits.items() if role_of(name) is Role.TRAIN]
+    classed = [part for part in trains if len(part.unwrapped().folders) > 1]
+    others = [child for child in node.folders.values() if child not in splits.values()]
+    if (
+        (
+            len(roles) > 1
+            and (len(splits) == len(node.folders) or (classed and len(others) <= 2 * len(splits)))
+        )
+        or (len(plain_roles) > 1 and Role.TRAIN in plain_roles and len(others) <= 2 * len(splits))
+        or 5 * sum(len(part.images) for part in classed) > 4 * len(node.images)
+    ):
+        return splits
+    return {}
+
+
+def _has_splits_in_classes(node: _Node) -> bool:
+    """As in cat/train/1.jpg."""
+    parts = [part for folder in node.folders.values() for part in folder.folders.items()]
+    return (
+        len(node.folders) > 1
+        and not any(folder.files for folder in node.folders.values())
+        and all(role_of(name) and len(part.unwrapped().folders) < 2 for name, part in parts)
+        and any(role_of(name) is Role.TRAIN for name, _ in parts)
+    )
+
+
+def _find_splits(tree: Tree, root: _Node) -> dict[str, _Node]:
+    """The shallowest split folders."""
+    level = [root]
+    while level:
+        found = {node: splits for node in level if (splits := _splits_of(node))}
+        if len(level) > 1:  # one class among several may have folders named like splits
+            found = {
+                node: splits
+                for node, splits in found.items()
+                if any(len(part.unwrapped().folders) > 1 for part in splits.values())
+            }
+        if len(found) > 1:
+            paths = listed(printable(node.path) for node in found)
+            raise InputError(f"{tree.path} holds several datasets: {paths}. Give the path of one.")
+        if found:
+            return next(iter(found.values()))
+        level = [child for node in level for child in node.folders.values()]
+    return {}
+
+
+def _nesting_findings(class_folders: list[_Node]) -> list[Finding]:
+    nested = [printable(folder.path) for folder in class_folders if len(folder.folders) > 1]
+    if not nested:
+        return []
+    message = f"The images in the subfolders of {listed(nested, 3)} belong to those classes."
+    advice = "If the subfolders are the classes, give the path of the folder that holds them."
+    return [Finding(message, advice, warning=len(nested) < len(class_folders))]

@@ -1,0 +1,92 @@
+"""Works out which reader a Python object needs."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from foretrain.core.errors import InputError
+from foretrain.data.columns import Columns
+from foretrain.data.files import existing
+from foretrain.data.listing import Listing, join
+from foretrain.data.readers.memory import image_store, read_items, read_pair
+from foretrain.data.readers.named import Source, read_named
+from foretrain.data.readers.paths import read_path
+from foretrain.data.roles import role_of
+from foretrain.data.words import listed
+
+_FORMS = (
+    "Give a path; images and labels; (x_train, y_train, x_test, y_test); a dict with those keys; "
+    "or a PyTorch or Hugging Face dataset."
+)
+
+
+def read_source(source: Any, labels: Any, columns: Columns, split: str = "") -> Listing:
+    """`split`, if given, is the split of all the source's images."""
+    listing = _read(source, labels, columns, split)
+    return replace(listing, splits=[split] * len(listing.labels)) if split else listing
+
+
+def _read(source: Any, labels: Any, columns: Columns, split: str) -> Listing:
+    if isinstance(source, str | os.PathLike):
+        if labels is not None:
+            raise InputError(
+                f"{source} brings its own labels. To use a table of labels, give the table's path."
+            )
+        return read_path(existing(source), columns)
+    if labels is not None:
+        return read_pair(source, labels, split)
+    if hasattr(source, "features") and hasattr(source, "with_format") and hasattr(source, "__len__"):
+        from foretrain.data.readers.huggingface import read_huggingface  # PyArrow is slow to import
+
+        return read_huggingface(source, split, columns)
+    if isinstance(source, Mapping):
+        return _read_mapping(source, columns)
+    if hasattr(source, "batch_sampler") and hasattr(source, "dataset"):
+        raise InputError("A DataLoader may shuffle, sample and drop images. Give its .dataset instead.")
+    if hasattr(source, "shape"):
+        if columns.labelled and split != "test":
+            raise InputError("The images came without labels. Call load(images, labels).")
+        return read_pair(source, None, split)
+    if isinstance(source, tuple | list) and (listing := _read_group(source, columns, split)):
+        return listing
+    if isinstance(source, Iterable) or hasattr(source, "__getitem__"):
+        return read_items(source, split, columns)
+    raise InputError(f"Cannot read a {type(source).__name__} as a dataset. {_FORMS}")
+
+
+def _read_mapping(source: Mapping[Any, Any], columns: Columns) -> Listing:
+    keys = [str(key) for key in source]
+    arrays = Source("the dict", keys, lambda key: image_store(key, source[key]), source.__getitem__)
+    if listing := read_named(arrays, "arrays", labelled=columns.labelled):
+        return listing
+    if not any(map(role_of, keys)):
+        raise InputError(f"Cannot read a dict with the keys {listed(keys)}. {_FORMS}")
+    return join([read_source(part, None, columns, str(split)) for split, part in source.items()])
+
+
+def _read_group(group: tuple[Any, ...] | list[Any], columns: Columns, split: str) -> Listing | None:
+    """(x, y), two such pairs as Keras gives them, or four arrays. None for a list of single items."""
+    if len(group) == 2 and all(
+        isinstance(part, tuple) and len(part) == 2 and _is_many(part[1]) for part in group
+    ):
+        group = (*group[0], *group[1])
+    if not columns.labelled or not all(_is_many(part) for part in group[1::2]) or _is_item(group):
+        return None
+    if len(group) == 2:
+        return read_pair(group[0], group[1], split)
+    if len(group) == 4:
+        x_train, y_train, x_test, y_test = group
+        if len(x_train) != len(y_train) or getattr(y_train, "ndim", 1) > 2:  # scikit-learn's order
+            y_train, x_test = x_test, y_train
+        return join([read_pair(x_train, y_train, "train"), read_pair(x_test, y_test, "test")])
+    return None
+
+
+def _is_many(labels: Any) -> bool:
+    return isinstance(labels, list | tuple | range) or getattr(labels, "ndim", 0) > 0
+
+
+def _is_item(group: tuple[Any, ...] | list[Any]) -> bool:
+    """Whether the group starts with one (image, label) pair."""
+    return bool(group) and isinstance(group[0], tuple) and len(group[0]) == 2

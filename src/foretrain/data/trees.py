@@ -1,0 +1,241 @@
+"""A folder, ZIP or tar as one thing: a list of relative paths that can be opened. Nothing is ever unpacked."""
+
+import gzip
+import lzma
+import os
+import posixpath
+import tarfile
+import zipfile
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from foretrain.core.errors import InputError
+from foretrain.data.dataset import Skipped
+from foretrain.data.files import is_clutter, printable, suffix, walk
+from foretrain.data.images import Raw, Unreadable
+from foretrain.data.limits import MAX_FILE_BYTES, check_count, check_expansion
+from foretrain.data.stores import BATCH_BYTES, BATCH_ROWS, Batch, Rows, Store, in_batches
+
+DAMAGE = (
+    OSError,
+    EOFError,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    zlib.error,
+    lzma.LZMAError,
+    NotImplementedError,
+)
+_TOO_LARGE = f"larger than the limit of {MAX_FILE_BYTES:,} bytes"
+
+
+@contextmanager
+def refusing_damage(where: object, *also: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (*DAMAGE, *also) as error:
+        cause = str(getattr(error, "strerror", None) or error).rstrip(".")
+        raise InputError(
+            f"Cannot read {where}: {cause}. Check that the file is whole and readable."
+        ) from error
+
+
+class Tree(ABC):
+    path: Path
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.skipped: list[Skipped] = []
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Every file but hidden ones and the clutter of operating systems."""
+        with refusing_damage(self.path):
+            return sorted(self._list())
+
+    def has(self, name: str) -> bool:
+        return name in self._name_set
+
+    def where(self, name: str) -> str:
+        return printable(str(self.path / name))
+
+    @contextmanager
+    def open(self, name: str) -> Iterator[IO[bytes]]:
+        """The file's content, decompressed if its name ends in .gz."""
+        with refusing_damage(self.where(name)), self._open(name) as file:
+            if suffix(name) == ".gz":
+                with gzip.open(file) as inner:
+                    yield inner  # type: ignore[misc]
+            else:
+                yield file
+
+    def read(self, names: Sequence[str], rows: Rows) -> Iterator[Batch]:
+        for batch in in_batches(rows, max(4, min(256, len(rows) // 64))):
+            yield batch, (self.content(names[row]) for row in batch.tolist())
+
+    @abstractmethod
+    def size(self, name: str) -> int: ...
+
+    @abstractmethod
+    def _list(self) -> list[str]: ...
+
+    @abstractmethod
+    def _open(self, name: str) -> AbstractContextManager[IO[bytes]]: ...
+
+    @cached_property
+    def _name_set(self) -> set[str]:
+        return set(self.names)
+
+    def content(self, name: str) -> Raw:
+        try:
+            if self.size(name) > MAX_FILE_BYTES:
+                return Unreadable(_TOO_LARGE)
+            with self._open(name) as file:
+                return file.read()
+        except DAMAGE as error:
+            return Unreadable(str(getattr(error, "strerror", None) or "damaged in the archive").lower())
+
+    def _admit(self, stored: str) -> str | None:
+        """The tidy name of an archive's member, if it is to be read."""
+        name = posixpath.normpath(stored.replace("\\", "/")).lstrip("/")
+        if ".." in stored.replace("\\", "/").split("/"):
+            self.skipped.append(Skipped(printable(stored), "a path that leads out of the archive"))
+            return None
+        return None if any(map(is_clutter, name.split("/"))) else name
+
+
+class Folder(Tree):
+    def has(self, name: str) -> bool:
+        return os.path.isfile(self._full(name))  # noqa: PTH113
+
+    def size(self, name: str) -> int:
+        return os.stat(self._full(name)).st_size  # noqa: PTH116
+
+    def _list(self) -> list[str]:
+        return list(walk(self.path, lambda name, cause: self.skipped.append(Skipped(printable(name), cause))))
+
+    def _open(self, name: str) -> IO[bytes]:
+        return open(self._full(name), "rb", buffering=0)  # noqa: PTH123
+
+    def _full(self, name: str) -> str:
+        return os.path.join(self.path, name)  # noqa: PTH118 - a Path for each file costs more than reading it
+
+
+class Zip(Tree):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        with refusing_damage(path):
+            self._archive = zipfile.ZipFile(path)
+        members = self._archive.infolist()
+        check_count(path, len(members))
+        check_expansion(path, path.stat().st_size, sum(member.file_size for member in members))
+        self._members = {}
+        for member in members:
+            if member.flag_bits & 1:
+                raise InputError(f"{path} is protected by a password. Unpack it first.")
+            stored = member.filename
+            if not member.flag_bits & 0x800:  # macOS writes UTF-8 without saying so
+                stored = (
+                    member.orig_filename.encode("cp437").decode(errors="backslashreplace").replace("\\x", "%")
+                )
+            if not member.is_dir() and (name := self._admit(stored)):
+                self._members[name] = member
+
+    def size(self, name: str) -> int:
+        return self._members[name].file_size
+
+    def _list(self) -> list[str]:
+        return list(self._members)
+
+    def _open(self, name: str) -> IO[bytes]:
+        return self._archive.open(self._members[name])
+
+    def read(self, names: Sequence[str], rows: Rows) -> Iterator[Batch]:
+        return _read_in_turn(rows, lambda row: self.content(names[row]))
+
+
+class Tar(Tree):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._spans: dict[str, tuple[int, int]] = {}  # offset and size
+        packed = path.stat().st_size
+        with refusing_damage(path), tarfile.open(path) as archive:
+            for count, member in enumerate(iter(archive.next, None)):
+                archive.members.clear()  # type: ignore[attr-defined]  # it would keep them all
+                check_count(path, count)
+                check_expansion(path, packed, member.offset_data + member.size)
+                if member.isdir() or not (name := self._admit(member.name)):
+                    continue
+                if member.isfile() and not member.issparse():
+                    self._spans[name] = member.offset_data, member.size
+                    continue
+                beside = posixpath.dirname(name) if member.issym() else ""
+                if span := self._spans.get(posixpath.normpath(posixpath.join(beside, member.linkname))):
+                    self._spans[name] = span
+                else:
+                    self.skipped.append(Skipped(printable(name), "a link or special file in the archive"))
+
+    def size(self, name: str) -> int:
+        return self._spans[name][1]
+
+    def _list(self) -> list[str]:
+        return list(self._spans)
+
+    @contextmanager
+    def _open(self, name: str) -> Iterator[IO[bytes]]:
+        with tarfile.open(self.path) as archive:
+            yield self._member(archive, name)
+
+    def _member(self, archive: tarfile.TarFile, name: str) -> IO[bytes]:
+        member = tarfile.TarInfo(name)
+        member.offset_data, member.size = self._spans[name]
+        file = archive.extractfile(member)
+        assert file is not None
+        return file
+
+    def read(self, names: Sequence[str], rows: Rows) -> Iterator[Batch]:
+        # A compressed tar can only be read forwards, so links to one file must share one reading.
+        offsets = [self._spans[names[row]][0] for row in rows.tolist()]
+        with refusing_damage(self.path), tarfile.open(self.path) as archive:
+
+            @lru_cache(maxsize=1)
+            def content(offset: int, size: int) -> Raw:
+                if size > MAX_FILE_BYTES:
+                    return Unreadable(_TOO_LARGE)
+                archive.fileobj.seek(offset)
+                return archive.fileobj.read(size)
+
+            yield from _read_in_turn(rows[np.argsort(offsets)], lambda row: content(*self._spans[names[row]]))
+
+
+def _read_in_turn(rows: Rows, content: Callable[[int], Raw]) -> Iterator[Batch]:
+    """For archives, whose one open file threads cannot share."""
+    raws: list[Raw] = []
+    size = 0
+    for stop, row in enumerate(rows.tolist(), 1):
+        raws.append(raw := content(row))
+        size += len(raw) if isinstance(raw, bytes) else 0
+        if size > BATCH_BYTES or len(raws) == BATCH_ROWS or stop == len(rows):
+            yield rows[stop - len(raws) : stop], raws
+            raws, size = [], 0
+
+
+class Files(Store):
+    """Image files of a tree."""
+
+    def __init__(self, tree: Tree, names: Sequence[str]) -> None:
+        self.tree, self.names = tree, names
+
+    def name(self, row: int) -> str:
+        return printable(self.names[row])
+
+    def read(self, rows: Rows) -> Iterator[Batch]:
+        return self.tree.read(self.names, rows)

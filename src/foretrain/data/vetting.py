@@ -1,0 +1,109 @@
+"""What must be said about a dataset as it was read, and when reading it would mislead."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from foretrain.core.errors import InputError
+from foretrain.core.result import Finding
+from foretrain.data.dataset import Skipped, Split
+from foretrain.data.pixels import Preprocessing
+from foretrain.data.sampling import Integers
+from foretrain.data.words import LAYOUTS, counted, listed
+
+_FEW_FAILURES = 10
+
+
+def vet_classes(where: str, classes: Sequence[str], train_counts: Integers, test_counts: Integers) -> None:
+    trained = _named(classes, train_counts > 0)
+    if len(trained) < 2:
+        found = f"only the class {listed(trained)}" if trained else "no class"
+        raise InputError(f"{where} has {found} to train on, and needs two or more. {LAYOUTS}")
+    if not test_counts.any():
+        raise InputError(
+            f"{where} leaves no readable image to test on, with {counted(int(train_counts.sum()), 'image')} in "
+            f"{len(trained):,} classes. Add images, or check that the labels are classes and not ids."
+        )
+    if not test_counts[train_counts > 0].any():
+        raise InputError(
+            f"{where} has the classes {listed(trained, 3)} in train but {listed(_named(classes, test_counts > 0), 3)} "
+            "in test, with none in common. Name them alike in both."
+        )
+
+
+def vet_failures(where: str, failures: Sequence[Skipped], tried: int) -> None:
+    """Past a fifth of the images (a half, in a handful), what is left is another dataset."""
+    if len(failures) > tried / (5 if len(failures) >= _FEW_FAILURES else 2):
+        raise InputError(
+            f"{where} has too many unreadable images for a result to mean much: {len(failures):,} of "
+            f"{tried:,}. The causes: {_causes(failures)}. Mend or remove them."
+        )
+
+
+def skipped_findings(skipped: Sequence[Skipped]) -> list[Finding]:
+    if not skipped:
+        return []
+    message = f"Skipped {counted(len(skipped), 'file')}: {_causes(skipped)}."
+    return [Finding(message, "`foretrain check` lists them all.", warning=True)]
+
+
+def class_findings(classes: Sequence[str], train: Split, test: Split, *, held_out: bool) -> list[Finding]:
+    in_train, in_test = train.class_counts, test.class_counts
+    findings = []
+    if names := _named(classes, (in_train == 0) & (in_test > 0)):
+        images = counted(int(in_test[in_train == 0].sum()), "test image")
+        message = f"In test but not in train: {listed(names)}. No net can learn them, so their {images} count as errors."
+        findings.append(Finding(message, "Add training images, or correct the names.", warning=True))
+    alone = (in_train == 1) & ((in_test == 0) | (not held_out))
+    if names := _named(classes, alone):
+        findings.append(
+            Finding(f"Only one image, kept in train: {listed(names)}.", "Add more.", warning=True)
+        )
+    if names := _named(classes, (in_train > 0) & (in_test == 0) & ~alone):
+        findings.append(Finding(f"In train but not in test: {listed(names)}. Accuracy says nothing of them."))
+    if names := _named(classes, in_train + in_test == 0):
+        findings.append(Finding(f"No readable image in train or test: {listed(names)}.", warning=True))
+    return findings
+
+
+def pixel_findings(preprocessing: Preprocessing) -> list[Finding]:
+    findings = []
+    if preprocessing.intensity_range not in (None, (0, 1), (0, 255)):
+        low, high = preprocessing.intensity_range
+        findings.append(
+            Finding(f"Images that are not 8-bit were scaled so that {low:g} is black and {high:g} white.")
+        )
+    if preprocessing.background is not None:
+        colour = {0: "black", 255: "white"}.get(preprocessing.background, "grey")
+        findings.append(
+            Finding(f"Transparent pixels were made {colour}, which contrasts with what the images show.")
+        )
+    return findings
+
+
+def sample_findings(train: Split, test: Split) -> list[Finding]:
+    parts = [
+        f"{len(split.labels):,} of the {split.total:,} {name} images"
+        for name, split in (("training", train), ("test", test))
+        if split.rest
+    ]
+    if not parts:
+        return []
+    message = f"Read a random {' and '.join(parts)}, keeping each class's share."
+    if train.rest and train.rest.undecoded is not None:
+        message += " Copies of test images are sought among these, and by file hash in the rest of train."
+    return [Finding(message)]
+
+
+def _named(classes: Sequence[str], chosen: np.ndarray) -> list[str]:
+    return [classes[number] for number in np.flatnonzero(chosen)]
+
+
+def _causes(skipped: Sequence[Skipped]) -> str:
+    examples = {each.reason: each.path for each in reversed(skipped)}
+    counts = Counter(each.reason for each in skipped).most_common(4)
+    return "; ".join(
+        f"'{examples[reason]}'{f' and {count - 1:,} more' if count > 1 else ''}, {reason}"
+        for reason, count in counts
+    )
