@@ -13,6 +13,9 @@ _HOMES = {
     "check": "data.checking",
     "estimate": "forecast.estimating",
     "compare": "forecast.estimating",
+    "score": "scores.scoring",
+    "frechet_score": "scores.scoring",
+    "reference": "scores.reference",
     "rank_ensembles": "ensemble.ranking",
     "combinatorial_bound": "ensemble.bound",
 }

@@ -25,7 +25,7 @@ _PIXELS_IN_A_BATCH = {"cpu": 2**18, "cuda": 2**24}
 class Embedder:
     """A timm backbone, loaded once. Calling it gives one float32 row for each image.
 
-    `until` names the last of the backbone's children to run; by default that is the pool before its classifier.
+    `until` names the last of the backbone's children to run: by default the pool before its classifier.
     Whatever comes out is averaged over positions.
     """
 
@@ -38,7 +38,8 @@ class Embedder:
         device: str | torch.device | None = None,
     ) -> None:
         self.side, self.device = side, pick_device(device)
-        self._dtype = fast_dtype(self.device)
+        # Without gradients float16 has range enough, and rounds eight times less than bfloat16.
+        self._dtype = torch.float16 if self.device.type == "cuda" else fast_dtype(self.device)
         whole = load_backbone(backbone)
         self._mean, self._deviation = (
             255 * torch.tensor(whole.pretrained_cfg[key], device=self.device).view(3, 1, 1)  # type: ignore[index]
@@ -93,9 +94,9 @@ def load_backbone(name: str) -> nn.Module:
             return timm.create_model(name, pretrained=True).eval()
     except Exception as error:  # the Hub's client, its HTTP library and safetensors share no narrower base
         raise InputError(
-            f"Cannot get the weights of {name} ({type(error).__name__}). On a machine that reaches the Hugging "
-            f"Face Hub, run `hf download timm/{name} model.safetensors`. If that is another machine, copy its "
-            "~/.cache/huggingface here and set HF_HUB_OFFLINE=1."
+            f"Cannot get the weights of {name} ({type(error).__name__}). On a machine that reaches the "
+            f"Hugging Face Hub, run `hf download timm/{name} model.safetensors`. If that is another machine, "
+            "copy its ~/.cache/huggingface here and set HF_HUB_OFFLINE=1."
         ) from error
 
 

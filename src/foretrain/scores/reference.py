@@ -1,0 +1,105 @@
+"""The dataset classification difficulty number, DCN: what the best of several established nets reach."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from statistics import fmean
+from typing import Any, NoReturn
+
+from foretrain.core.cache import cached
+from foretrain.core.errors import InputError
+from foretrain.core.executors import run_jobs
+from foretrain.core.progress import Progress, silent
+from foretrain.data.loading import load
+from foretrain.nets.named import listed_name
+from foretrain.nets.references import CORPUS_NETS, PAPER_NETS
+from foretrain.scores.options import MOST_EPOCHS, choice, count
+from foretrain.scores.reference_runs import Job, expected_seconds, run_reference
+from foretrain.scores.results import Reference, ReferencePlan, ReferenceRun
+from foretrain.training.devices import gpu_identity
+from foretrain.training.recipes import PAPER, STANDARD, reference_steps, steps_for_epochs
+
+_SETS = {"corpus": CORPUS_NETS, "paper": PAPER_NETS, "all": CORPUS_NETS + PAPER_NETS}
+_RECIPES = {recipe.name: recipe for recipe in (STANDARD, PAPER)}
+_PAPER_EPOCHS = 100
+
+
+def reference(
+    data: Any,
+    *,
+    nets: str | Iterable[str] = "corpus",
+    recipe: str = "standard",
+    epochs: int | None = None,
+    best: int = 5,
+    flip: bool = True,
+    seed: int = 0,
+    device: str | None = None,
+    cache: bool = True,
+    cluster: str | None = None,
+    progress: Progress = silent,
+    announce: Callable[[ReferencePlan], None] | None = None,
+) -> Reference:
+    """Train each of `nets` in full, and average the `best` of them. `data` is anything that `load` takes.
+
+    `nets` are names, or the sets `corpus`, `paper` and `all`. With `cache`, finished runs are saved and a
+    stopped one resumes. `announce` is given the expected times before any training starts.
+    """
+    names = _net_names(nets)
+    chosen = replace(_RECIPES[choice("--recipe", recipe, _RECIPES)], flip=flip)
+    best = min(count("--best", best, 1), len(names))
+    if epochs is not None or chosen.name == PAPER.name:
+        epochs = count("--epochs", _PAPER_EPOCHS if epochs is None else epochs, 1, MOST_EPOCHS)
+    dataset = load(data, seed=seed, progress=progress)
+    n_train = len(dataset.train.labels)
+    steps = steps_for_epochs(epochs, n_train, chosen) if epochs else reference_steps(n_train)
+
+    def saved(name: str, compute: Callable[[], ReferenceRun]) -> ReferenceRun:
+        key = dataset.digest, name, chosen, steps, seed
+        return cached("references", key, ReferenceRun, compute, enabled=cache)
+
+    runs = {}
+    for name in names:
+        with suppress(_NotSavedError):
+            runs[name] = saved(name, _not_saved)
+    jobs = [(dataset, Job(name, chosen, steps, seed, device, cache)) for name in names if name not in runs]
+    spread = partial(
+        run_jobs, jobs=jobs, cluster=cluster if jobs else None, gpu=partial(gpu_identity, device)
+    )
+    if announce:
+        times = dict(spread(expected_seconds, progress=progress, stage="Timing the nets"))
+        announce(ReferencePlan(tuple(runs), {job.net: times[place] for place, (_, job) in enumerate(jobs)}))
+    train = run_reference if cluster else partial(run_reference, progress=progress)
+    for _, run in spread(train, progress=progress, stage="Training the nets"):
+        runs[run.name] = saved(run.name, lambda: run)  # noqa: B023
+
+    ranked = sorted((runs[name] for name in names), key=lambda run: -run.test_accuracy)
+    top = ranked[0].test_accuracy
+    return Reference(
+        name=dataset.name,
+        dcn=fmean(run.test_accuracy for run in ranked[:best]),
+        best=ranked[0].name,
+        nets=tuple(replace(runs[name], loss_to_best=top - runs[name].test_accuracy) for name in names),
+        dataset=dataset.summary,
+        findings=dataset.findings,
+        seed=seed,
+        settings={"nets": names, "recipe": chosen.name, "steps": steps, "best": best, "flip": flip},
+    )
+
+
+class _NotSavedError(Exception):
+    pass
+
+
+def _not_saved() -> NoReturn:
+    raise _NotSavedError
+
+
+def _net_names(nets: str | Iterable[str]) -> list[str]:
+    typed = [word.strip().lower() for word in (nets.split(",") if isinstance(nets, str) else nets)]
+    names = [name for word in filter(None, typed) for name in _SETS.get(word) or [listed_name(word)]]
+    if not names:
+        raise InputError(
+            f"--nets names no net. Give names such as resnet20,vgg13, or one of: {', '.join(_SETS)}."
+        )
+    return list(dict.fromkeys(names))
