@@ -14,3 +14,8 @@ Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="Seed
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N. By default the best one present.")]
 NoCache = Annotated[bool, typer.Option("--no-cache", help="Neither read nor write cached results.")]
 Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
+ImageColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of images or files.")]
+LabelColumn = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A table's column of labels, or 'folder' for the folders.")
+]
+SplitColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of train and test.")]

@@ -1,20 +1,120 @@
-"""Finds images that are copies of one another."""
+"""Exact and near copies, within a split and from train to test."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
+from PIL import Image
 
 from foretrain.core.progress import Progress, silent
-from foretrain.data.dataset import Dataset
+from foretrain.data.dataset import Dataset, Split
+from foretrain.data.decoding import map_batches
+from foretrain.data.images import Raw
+from foretrain.data.likeness import Gallery, Images
+from foretrain.data.stores import Rows
+
+Hashes = NDArray[np.uint64]
 
 
-def _hashes(images: NDArray[np.uint8]) -> NDArray[np.uint64]:
-    return np.array([xxhash.xxh3_64_intdigest(image) for image in np.ascontiguousarray(images)], np.uint64)
+@dataclass(frozen=True)
+class Copies:
+    """For each image, train's and then test's, a number that it shares with its copies."""
+
+    exact: Rows
+    near: Rows  # exact copies included
 
 
-def copy_groups(images: NDArray[np.uint8], progress: Progress = silent) -> NDArray[np.int64]:
-    return np.unique(_hashes(images), return_inverse=True)[1]
+def leaked_rows(dataset: Dataset, progress: Progress = silent) -> NDArray[np.bool_]:
+    """Which test images have an exact or near copy in train. Of images never decoded, equal files count."""
+    if "leaked" not in dataset.memo:
+        train, rest = dataset.train.images, dataset.train.rest
+        if rest and rest.drawn_from is not None:
+            train = rest.drawn_from
+        leaked = np.zeros(len(dataset.test.labels), bool)
+        if len(train) and len(leaked):
+            leaked[_Pool(train, progress).pairs_with(dataset.test.images)[0]] = True
+            leaked |= _equal_files(dataset.train, dataset.test, progress)
+        dataset.memo["leaked"] = leaked
+    return dataset.memo["leaked"].copy()
 
 
-def leaked_rows(dataset: Dataset) -> NDArray[np.bool_]:
-    return np.isin(_hashes(dataset.test.images), _hashes(dataset.train.images))
+def copy_groups(images: Images, progress: Progress = silent) -> Rows:
+    """For each image, the first row among itself and its exact and near copies."""
+    return _connected(len(images), [_Pool(images, progress).own_pairs()])
+
+
+def find_copies(dataset: Dataset, progress: Progress = silent) -> Copies:
+    train, test = _Pool(dataset.train.images, progress), _Pool(dataset.test.images, progress)
+    offset = len(train.hashes)
+    leaks, sources = train.pairs_with(dataset.test.images)
+    first, second = test.own_pairs()
+    if dataset.train.rest is None:
+        dataset.memo["leaked"] = np.isin(np.arange(len(test.hashes)), leaks)
+    pairs = [train.own_pairs(), (first + offset, second + offset), (leaks + offset, sources)]
+    exact = np.unique(np.concatenate([train.hashes, test.hashes]), return_inverse=True)[1]
+    return Copies(exact, _connected(len(exact), pairs))
+
+
+class _Pool:
+    """Images, ready to be searched for copies of either kind."""
+
+    def __init__(self, images: Images, progress: Progress) -> None:
+        self.hashes = _pixel_hashes(images)
+        self._distinct, self._firsts, self._kinds = np.unique(
+            self.hashes, return_index=True, return_inverse=True
+        )
+        self._gallery = Gallery(images, np.sort(self._firsts), progress)
+
+    def own_pairs(self) -> tuple[Rows, Rows]:
+        first, second = self._gallery.own_pairs()
+        return np.append(first, np.arange(len(self.hashes))), np.append(second, self._firsts[self._kinds])
+
+    def pairs_with(self, others: Images) -> tuple[Rows, Rows]:
+        hashes = _pixel_hashes(others)
+        places = np.searchsorted(self._distinct, hashes) % len(self._distinct)
+        equal = np.flatnonzero(self._distinct[places] == hashes)
+        first, second = self._gallery.pairs_with(others)
+        return np.append(first, equal), np.append(second, self._firsts[places[equal]])
+
+
+def _pixel_hashes(images: Images) -> Hashes:
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, np.ascontiguousarray(images)), np.uint64, len(images))
+
+
+def _connected(count: int, pairs: list[tuple[Rows, Rows]]) -> Rows:
+    """The lowest row that each row is linked to. (SciPy has this, but takes longer to import than a check.)"""
+    first, second = np.concatenate(pairs, axis=1)
+    roots = np.arange(count)
+    while (apart := roots[first] != roots[second]).any():
+        first, second = first[apart], second[apart]
+        ends = roots[first], roots[second]
+        np.minimum.at(roots, np.maximum(*ends), np.minimum(*ends))
+        while not np.array_equal(roots, higher := roots[roots]):
+            roots = higher
+    return roots
+
+
+def _equal_files(train: Split, test: Split, progress: Progress) -> NDArray[np.bool_]:
+    """Which test images are, byte for byte, a training image that was not decoded."""
+    if not (train.rest and train.rest.undecoded is not None and test.origin and test.origin.decoder):
+        return np.zeros(len(test.labels), bool)
+    store = test.origin.decoder.store
+    rows = np.union1d(store.could_equal(train.rest.undecoded, test.origin.rows), test.origin.rows)
+
+    def work(batch: Rows, raws: Iterable[Raw]) -> tuple[Rows, list[int]]:
+        return batch, [_raw_hash(raw, row) for row, raw in zip(batch.tolist(), raws, strict=False)]
+
+    hashes, done = np.empty(len(rows), np.uint64), 0
+    for batch, values in map_batches(store, rows, work):
+        hashes[np.searchsorted(rows, batch)] = np.array(values, np.uint64)
+        progress("Hashing files", done := done + len(batch), len(rows))
+    places = np.searchsorted(rows, test.origin.rows)
+    return np.isin(hashes[places], np.delete(hashes, places))
+
+
+def _raw_hash(raw: Raw, row: int) -> int:
+    if isinstance(raw, np.ndarray | Image.Image):
+        raw = raw.tobytes()
+    return xxhash.xxh3_64_intdigest(raw) if isinstance(raw, bytes) else row

@@ -7,6 +7,7 @@ from itertools import chain
 from foretrain.core.result import Finding
 from foretrain.data.dataset import Skipped
 from foretrain.data.stores import Joined, Store
+from foretrain.data.trees import Files
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,15 @@ class Listing:
     missing: list[Skipped] = field(default_factory=list)  # images that the source names but does not hold
 
 
-def join(parts: Sequence[Listing], layout: str = "") -> Listing:
+def join(parts: Sequence[Listing]) -> Listing:
+    stores = [part.store for part in parts]
+    files = [store for store in stores if isinstance(store, Files)]
+    store: Store = Joined(stores, [len(part.labels) for part in parts])
+    if len(files) == len(stores) and len({each.tree for each in files}) == 1:  # an archive is then read once
+        store = Files(files[0].tree, [name for each in files for name in each.names])
     return Listing(
-        layout or parts[0].layout,
-        Joined([part.store for part in parts], [len(part.labels) for part in parts]),
+        parts[0].layout,
+        store,
         list(chain.from_iterable(part.labels for part in parts)),
         list(chain.from_iterable(part.splits for part in parts)),
         tuple(dict.fromkeys(name for part in parts for name in part.declared)),

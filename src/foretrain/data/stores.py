@@ -31,6 +31,10 @@ class Store(ABC):
     def read(self, rows: Rows) -> Iterator[Batch]:
         """The given rising rows, in batches of bounded size, in whatever order is quickest."""
 
+    def could_equal(self, rows: Rows, others: Rows) -> Rows:
+        """Those of `rows` that would have to be read to know that none is the same file as one of `others`."""
+        return rows
+
 
 def in_batches(rows: Rows, size: int) -> Iterator[Rows]:
     return (rows[start : start + size] for start in range(0, len(rows), size))

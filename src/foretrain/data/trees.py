@@ -239,3 +239,15 @@ class Files(Store):
 
     def read(self, rows: Rows) -> Iterator[Batch]:
         return self.tree.read(self.names, rows)
+
+    def could_equal(self, rows: Rows, others: Rows) -> Rows:
+        return rows[np.isin(self._sizes(rows), self._sizes(others))]
+
+    def _sizes(self, rows: Rows) -> list[int]:
+        def size(row: int) -> int:
+            try:
+                return self.tree.size(self.names[row])
+            except OSError:
+                return 0
+
+        return list(map(size, rows.tolist()))

@@ -74,7 +74,9 @@ def read_pair(images: Any, labels: Any, split: str) -> Listing:
 def read_items(dataset: Any, split: str, columns: Columns) -> Listing:
     """A PyTorch dataset, or any sequence or iterable of (image, label) pairs or of dicts."""
     where = title = type(dataset).__name__
-    if not hasattr(dataset, "__len__") or (hasattr(dataset, "__iter__") and not isinstance(dataset, Sequence)):
+    if not hasattr(dataset, "__len__") or (
+        hasattr(dataset, "__iter__") and not isinstance(dataset, Sequence)
+    ):
         items = list(islice(dataset, MAX_FILES + 1))
     else:
         items = dataset

@@ -1,0 +1,159 @@
+"""Tells a near copy from a look-alike, and finds near copies without comparing every pair.
+
+Two images are near copies if their colours agree and their edges are far closer to each other than to the other
+images of the dataset. The second part matters: handwritten ones, solar cells and radio sources all look alike, and
+there only a much closer match means one picture. benchmarks/copies.py measures the rule.
+"""
+
+import itertools
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foretrain.core.progress import Progress, silent
+from foretrain.data.pixels import SIDE
+from foretrain.data.stores import Rows, in_batches
+
+Images = NDArray[np.uint8]
+Floats = NDArray[np.float32]
+
+MAX_DISTANCE = 0.25  # between unit vectors of edges; unrelated photos lie about 1.4 apart
+STRICTNESS = 0.15  # a copy lies within this times the square of the distance to the crowd
+MAX_COLOUR_SHIFT = 10.0  # root mean square, in grey levels
+
+_CROWD_SIZE = 400
+_CROWD_RANK = 8  # the crowd starts at this nearest of its members, since a few may be copies themselves
+_CHUNK = 256  # images; their working arrays stay in the processor's cache
+_WORDS = 2  # of 64 bits, in a signature
+_TURNS = (0, 16, 32, 48)
+_WINDOW = 4
+_MAX_DIFFERING_BITS = 24
+_CANDIDATES = 3
+
+
+def _pooling(cells: int, spread: float) -> Floats:
+    """(cells, 32): Gaussian weights that shrink a line of pixels."""
+    centres = (np.arange(cells) + 0.5) * SIDE / cells - 0.5
+    weights = np.exp(-0.5 * ((np.arange(SIDE) - centres[:, None]) / spread) ** 2)
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+_FINE = _pooling(16, 1.0)
+_COLOUR = _pooling(4, 4.0)
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_TINTS = np.array([[1, 0], [-1, -1], [0, 1]], np.float32)
+_ROW_TO_FINE = np.kron(_FINE.T, _LUMA[:, None])
+_ROW_TO_TINTS = np.kron(_COLOUR.T, _TINTS)
+_ROW_TO_COARSE = np.kron(_pooling(8, 2.0).T, _LUMA[:, None])
+
+
+def _unit_edges(grey: Floats) -> Floats:
+    """Flat images give zeros, and so have no near copies."""
+    steps = [np.diff(grey, axis=axis).reshape(len(grey), -1) for axis in (1, 2)]
+    edges = np.concatenate(steps, axis=1)
+    length = np.sqrt(np.einsum("ij,ij->i", edges, edges))
+    return edges * ((length > 1) / np.maximum(length, 1))[:, None]
+
+
+def _features(images: Images) -> tuple[Floats, Floats]:
+    """Edges at 16x16, and tints at 4x4."""
+    lines = images.reshape(-1, 3 * SIDE).astype(np.float32)
+    grey = _FINE @ (lines @ _ROW_TO_FINE).reshape(len(images), SIDE, -1)
+    tints = _COLOUR @ (lines @ _ROW_TO_TINTS).reshape(len(images), SIDE, -1)
+    return _unit_edges(grey), tints.reshape(len(images), -1)
+
+
+def _coarse(images: Images) -> Floats:
+    """(N, 64): unit vectors of grey at 8x8, less their mean. Every image passes through here, so it is lean."""
+    bands = images.reshape(-1, 4, 3 * SIDE)
+    lines = bands[:, 0].astype(np.uint16)
+    for line in range(1, 4):
+        lines += bands[:, line]
+    grey = (lines.astype(np.float32) @ _ROW_TO_COARSE).reshape(len(images), -1)
+    grey -= grey.mean(axis=1, keepdims=True)
+    return grey / np.sqrt(np.einsum("ij,ij->i", grey, grey) + 1)[:, None]
+
+
+def _directions() -> Floats:
+    """Random directions among the edges of an 8x8 image, which are more evenly spread than its pixels."""
+    basis = np.eye(64, dtype=np.float32).reshape(64, 8, 8)
+    edges = np.concatenate([np.diff(basis, axis=axis).reshape(64, -1) for axis in (1, 2)], axis=1)
+    return edges @ np.random.default_rng(0).standard_normal((edges.shape[1], 64 * _WORDS), np.float32)
+
+
+class Gallery:
+    """Distinct images, the given rows of `images`, among which near copies can be sought."""
+
+    def __init__(self, images: Images, rows: Rows, progress: Progress = silent) -> None:
+        self.images, self.rows, self.progress = images, rows, progress
+        crowd = images[np.random.default_rng(0).permutation(rows)[:_CROWD_SIZE]]
+        self._crowd = _features(crowd)[0]
+        self._directions = _directions()
+        self._middles = np.median(_coarse(crowd) @ self._directions, axis=0)
+        self._signatures = self._sign(images)[:, rows]
+
+    def own_pairs(self) -> tuple[Rows, Rows]:
+        """Rows that are near copies of one another."""
+        first, second = self._candidates(self._signatures, own=True)
+        pairs = np.unique(np.minimum(first, second) * len(self.rows) + np.maximum(first, second))
+        first, second = np.divmod(pairs, len(self.rows))
+        return self._confirmed(self.images, self.rows[first], self.rows[second])
+
+    def pairs_with(self, others: Images) -> tuple[Rows, Rows]:
+        """Rows of `others`, and rows of the gallery that they are near copies of."""
+        first, second = self._candidates(self._sign(others), own=False)
+        return self._confirmed(others, first, self.rows[second])
+
+    def _sign(self, images: Images) -> NDArray[np.uint64]:
+        """(words, N): on which side of each direction's middle an image lies. Copies agree in nearly all."""
+        signatures = np.empty((len(images), _WORDS), np.uint64)
+        for start in range(0, len(images), _CHUNK):
+            sides = _coarse(images[start : start + _CHUNK]) @ self._directions > self._middles
+            signatures[start : start + _CHUNK] = np.packbits(sides).view(np.uint64).reshape(-1, _WORDS)
+            if start % (64 * _CHUNK) == 0:
+                self.progress("Looking for copies", start, len(images))
+        return np.ascontiguousarray(signatures.T)
+
+    def _candidates(self, queries: NDArray[np.uint64], *, own: bool) -> tuple[Rows, Rows]:
+        """For each query, the few nearest of its neighbours in several sorted orders of the signatures."""
+        size = len(self.rows)
+        far = (_MAX_DIFFERING_BITS + 1) * size
+        best = np.full((queries.shape[1], _CANDIDATES), far)  # differing bits * size + the neighbour
+        for word, turn in itertools.product(range(_WORDS), _TURNS):
+            keys, query_keys = (_turned(each[word], turn) for each in (self._signatures, queries))
+            order, query_order = np.argsort(keys), np.argsort(query_keys)
+            places = np.empty(len(query_keys), np.int64)
+            places[query_order] = (
+                np.arange(size) if own else np.searchsorted(keys[order], query_keys[query_order])
+            )
+            for offset in range(-_WINDOW, _WINDOW + own):
+                neighbours = order[(places + offset) % size]
+                bits = sum(
+                    np.bitwise_count(a ^ b[neighbours])
+                    for a, b in zip(queries, self._signatures, strict=True)
+                )
+                scores = np.asarray(bits, np.int64) * size + neighbours
+                better = np.flatnonzero(scores < best[:, -1])
+                if own:
+                    better = better[neighbours[better] != better]
+                better = better[(best[better] != scores[better, None]).all(axis=1)]
+                best[better] = np.sort(np.column_stack([best[better, :-1], scores[better]]), axis=1)
+        return np.nonzero(best < far)[0], best[best < far] % size
+
+    def _confirmed(self, others: Images, first: Rows, second: Rows) -> tuple[Rows, Rows]:
+        keep = np.zeros(len(first), bool)
+        rank = min(_CROWD_RANK, len(self._crowd) // 2)
+        for some in in_batches(np.arange(len(first)), _CHUNK):
+            edges, tints = _features(others[first[some]])
+            twin_edges, twin_tints = _features(self.images[second[some]])
+            squared = 2 - 2 * np.einsum("ij,ij->i", edges, twin_edges)
+            same_colours = np.square(tints - twin_tints).mean(axis=1) < MAX_COLOUR_SHIFT**2
+            close = np.flatnonzero((squared < MAX_DISTANCE**2) & same_colours)
+            crowd = np.partition(2 - 2 * edges[close] @ self._crowd.T, rank, axis=1)[:, rank]
+            keep[some[close]] = squared[close] < (STRICTNESS * crowd) ** 2
+            self.progress("Comparing images", int(some[-1]) + 1, len(first))
+        return first[keep], second[keep]
+
+
+def _turned(words: NDArray[np.uint64], turn: int) -> NDArray[np.uint64]:
+    return words << np.uint64(turn) | words >> np.uint64(64 - turn) if turn else words

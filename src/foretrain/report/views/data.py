@@ -1,0 +1,83 @@
+"""The page of `foretrain check`."""
+
+from collections.abc import Iterator
+
+from foretrain.data.checking import Check, CopyGroup
+from foretrain.report.page import Block, Gallery, Heading, Page, Paragraph, Table, view
+
+_LISTED = 1000  # rows of a table in the report; JSON has them all
+_LISTED_COPIES = 3
+
+
+@view.register
+def _check(result: Check) -> Page:
+    return Page(
+        f"Check of {result.name}",
+        [*_contents(result), *_skipped(result), *_copies(result), *_findings(result)],
+    )
+
+
+def _contents(result: Check) -> Iterator[Block]:
+    summary = result.dataset
+    yield Table(
+        (),
+        [
+            ("Read as", result.layout),
+            ("Images", f"{summary.n_train:,} train, {summary.n_test:,} test, in {summary.classes:,} classes"),
+            ("Size", f"typically {result.native_side:,} px on the shorter side"),
+            ("Resized", f"to 32 px: {result.preprocessing.resize}"),
+            ("Skipped", f"{len(result.skipped):,}"),
+            ("Leaked", f"{result.leaked:,} of the test images have a copy in train"),
+        ],
+    )
+    rows = [(each.name, f"{each.n_train:,}", f"{each.n_test:,}") for each in result.class_counts]
+    yield Table(("Class", "Train", "Test"), rows, terminal_rows=25)
+    yield Gallery("One image of each class, as a net sees it", result.class_pictures)
+
+
+def _skipped(result: Check) -> Iterator[Block]:
+    if result.skipped:
+        yield Heading("Skipped")
+        yield Table(("File", "Cause"), [(each.path, each.reason) for each in result.skipped[:_LISTED]])
+        yield from _pointer(len(result.skipped), 20, "skipped files")
+
+
+def _copies(result: Check) -> Iterator[Block]:
+    yield Heading("Copies")
+    if not result.copy_groups and not result.leaked:
+        yield Paragraph("No exact or near copies.")
+        return
+    counts = {
+        "Repeats within train": result.copies.within_train,
+        "Repeats within test": result.copies.within_test,
+        "Test images also in train": result.copies.across_splits,
+        "Images also in another class": result.copies.across_classes,
+    }
+    yield Table(("", "Exact", "Near"), [(name, f"{n.exact:,}", f"{n.near:,}") for name, n in counts.items()])
+    rows = [_group_row(number, group) for number, group in enumerate(result.copy_groups[:_LISTED], 1)]
+    yield Gallery("Two images of each of the first groups", result.copy_pictures)
+    yield Table(("Group", "Kind", "Images"), rows, terminal_rows=5)
+    yield from _pointer(len(result.copy_groups), 5, "groups")
+
+
+def _group_row(number: int, group: CopyGroup) -> tuple[str, str, str]:
+    kinds = ["exact" if group.exact else "near"]
+    kinds += ["across classes"] * group.across_classes + ["across splits"] * group.across_splits
+    # One from each class and split comes first, so that the few shown explain the kind.
+    varied = {(member.label, member.split): member for member in reversed(group.images)}.values()
+    shown = list(dict.fromkeys([*reversed(varied), *group.images]))[:_LISTED_COPIES]
+    lines = [f"{member.path} ({member.label}, {member.split})" for member in shown]
+    if more := len(group.images) - len(shown):
+        lines.append(f"and {more:,} more")
+    return str(number), "\n".join(kinds), "\n".join(lines)
+
+
+def _pointer(count: int, shown: int, things: str) -> Iterator[Block]:
+    if count > shown:
+        yield Paragraph(f"--json lists all {count:,} {things}.")
+
+
+def _findings(result: Check) -> Iterator[Block]:
+    if result.findings:
+        yield Heading("Findings")
+        yield from result.findings
