@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.corpus import RESULTS, load_task, read_rows, read_tasks
 from foretrain.experiments.database import SHIPPED
-from foretrain.experiments.runs import Run, dataset_digest, write_runs_file
+from foretrain.experiments.runs import Run, write_runs_file
 from foretrain.nets.architecture import parse_architecture
 from foretrain.training.recipes import STANDARD
 
@@ -19,7 +19,7 @@ def measured_runs(corpus: Path) -> list[Run]:
     forecasts = {row["task"]: row for row in read_rows(RESULTS / "forecast.csv")}
     tasks = {task.task: task for task in read_tasks(corpus)}
     measured = {measurement["task"] for measurement in measurements}
-    digests = {name: dataset_digest(load_task(corpus, tasks[name])) for name in measured}
+    digests = {name: load_task(corpus, tasks[name]).digest for name in measured}
 
     def run(measurement: dict) -> Run:
         task = tasks[measurement["task"]]

@@ -45,20 +45,26 @@ def own_runs() -> list[Run]:
         ]
 
 
-def add_runs(runs: Iterable[Run]) -> int:
-    """Store all of them or none. Returns how many were new."""
+def add_runs(runs: Iterable[Run]) -> list[Run]:
+    """Store all of them or none. Returns those that were new."""
     shipped = {run.id for run in shipped_runs()}
-    rows = [(key, msgspec.json.encode(run).decode()) for run in runs if (key := run.id) not in shipped]
+    rows = [(run, (key, msgspec.json.encode(run).decode())) for run in runs if (key := run.id) not in shipped]
     with _transaction(write=True) as database:
         if not _version(database):
             database.execute("CREATE TABLE runs (id TEXT PRIMARY KEY, run TEXT NOT NULL)")
             database.execute(f"PRAGMA user_version = {VERSION}")
-        return database.executemany("INSERT OR IGNORE INTO runs VALUES (?, ?)", rows).rowcount
+        insert = "INSERT OR IGNORE INTO runs VALUES (?, ?)"
+        return [run for run, row in rows if database.execute(insert, row).rowcount]
 
 
-def family_of(digest: str) -> str:
+def delete_runs(ids: Iterable[str]) -> None:
+    with _transaction(write=True) as database:
+        database.executemany("DELETE FROM runs WHERE id = ?", [(key,) for key in ids])
+
+
+def family_of(digest: str, name: str) -> str:
     """A dataset that the shipped runs know keeps its family. Any other is a family of its own."""
-    return next((run.family for run in shipped_runs() if run.digest == digest), digest)
+    return next((run.family for run in shipped_runs() if run.digest == digest), name)
 
 
 @contextmanager

@@ -5,19 +5,19 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from foretrain.core.errors import InputError
 from foretrain.core.files import replacing
-from foretrain.data.dataset import Dataset
 from foretrain.nets.architecture import MAX_FILE_BYTES, parse_architecture
 from foretrain.nets.layers import Layer
 from foretrain.training.recipes import STANDARD, architecture_steps
 
 VERSION = 1
 
+Source = Literal["shipped", "train", "sampled"]
 _Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 _Count = Annotated[int, msgspec.Meta(ge=1, lt=2**53)]
 
@@ -27,7 +27,7 @@ class Run:
     version: int = VERSION
     dataset: str
     family: str  # datasets of one family share images or sources
-    digest: str  # of the dataset's training split
+    digest: str
     classes: _Count
     n_train: _Count
     n_test: _Count
@@ -38,7 +38,7 @@ class Run:
     flip: bool
     seed: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] | None = None
     accuracy: _Share
-    source: Literal["shipped", "train", "sampled"]
+    source: Source
     net: str | None = None  # a named net's name
     layers: tuple[Layer, ...] | None = None  # None for a named net that records cannot express
 
@@ -54,18 +54,16 @@ class Run:
         standard = self.recipe == STANDARD.name and self.steps == architecture_steps(self.n_train)
         return standard and self.layers is not None
 
+    def to_dict(self) -> dict[str, Any]:
+        fields = msgspec.json.decode(msgspec.json.encode(self))
+        return {"id": self.id, "comparable": self.comparable, **fields}
+
 
 def experiment_id(
     digest: str, net: tuple[Layer, ...] | str | None, recipe: str, steps: int, flip: bool, seed: int | None
 ) -> str:
     """The same wherever an experiment is repeated or imported, so that it never counts twice."""
     return hashlib.sha256(msgspec.json.encode([digest, net, recipe, steps, flip, seed])).hexdigest()[:16]
-
-
-def dataset_digest(data: Dataset) -> str:
-    digest = hashlib.sha256(data.train.labels.astype("<i8").tobytes())
-    digest.update(data.train.images.ravel().data)
-    return digest.hexdigest()[:16]
 
 
 def write_runs_file(runs: Iterable[Run], path: str | os.PathLike[str]) -> None:

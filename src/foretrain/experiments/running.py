@@ -1,0 +1,111 @@
+"""Training one planned net, and turning its score into a run for the database."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from torch import nn
+
+from foretrain.core.progress import Progress, silent
+from foretrain.core.result import Finding
+from foretrain.data.copies import leaked_rows
+from foretrain.data.dataset import Dataset, Split
+from foretrain.experiments.database import family_of
+from foretrain.experiments.plans import Plan
+from foretrain.experiments.runs import Run, Source
+from foretrain.nets.building import build
+from foretrain.nets.layers import Layer
+from foretrain.nets.named import build_named
+from foretrain.training.checkpoints import run_to_end
+from foretrain.training.devices import pick_device
+from foretrain.training.engine import Training
+from foretrain.training.examples import Examples
+
+
+@dataclass(frozen=True)
+class Splits:
+    """What a worker needs of a dataset."""
+
+    train: Split
+    test: Split
+    classes: int
+
+
+def scored_splits(data: Dataset) -> tuple[Splits, list[Finding]]:
+    """All of train, and the test images that have no copy in it: those that a forecast is about."""
+    leaked = leaked_rows(data)
+    count, findings = int(leaked.sum()), []
+    test = data.test
+    if count == len(leaked):
+        message = "Every test image has a copy in train, so the test accuracy says nothing of new images."
+        findings.append(Finding(message, "Make a test split of different images.", warning=True))
+    elif count:
+        test = test.subset(~leaked)
+        message = f"{count:,} of {len(leaked):,} test images have a copy in train, and were not scored."
+        findings.append(Finding(message, "`foretrain check` lists them."))
+    train, test = (Split(split.images, split.labels) for split in (data.train, test))
+    return Splits(train, test, len(data.classes)), findings
+
+
+def make_net(layers: Sequence[Layer] | None, name: str | None, classes: int) -> nn.Module:
+    return build_named(str(name), classes) if layers is None else build(layers, classes)
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Where and how plans are trained. The device is picked where the work runs."""
+
+    device: str | None = None
+    checkpoints: bool = True
+    progress: Progress = silent
+
+    def fit(self, splits: Splits, plan: Plan, stage: str) -> tuple[Training, int]:
+        """The finished training, and the steps that a checkpoint spared it."""
+        examples = Examples(splits.train.images, splits.train.labels, pick_device(self.device))
+        make = partial(make_net, plan.layers, plan.net, splits.classes)
+        training = Training(make, examples, plan.recipe, steps=plan.steps, seed=plan.seed)
+        return training, run_to_end(
+            training, checkpoints=self.checkpoints, progress=self.progress, stage=stage
+        )
+
+    def accuracy(self, splits: Splits, task: tuple[Plan, str]) -> float:
+        """The test accuracy of a plan, which comes with its stage's name."""
+        return self.fit(splits, *task)[0].accuracy(splits.test.images, splits.test.labels)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What every run on one dataset has in common."""
+
+    name: str
+    digest: str
+    classes: int
+    n_train: int
+    n_test: int
+    forecast: float
+    probe_accuracy: float
+
+    @classmethod
+    def of(cls, data: Dataset, splits: Splits, forecast: float, probe_accuracy: float) -> "Subject":
+        sizes = splits.classes, len(splits.train.labels), len(splits.test.labels)
+        return cls(data.name, data.digest, *sizes, float(forecast), float(probe_accuracy))
+
+    def run(self, plan: Plan, accuracy: float, source: Source) -> Run:
+        return Run(
+            dataset=self.name,
+            family=family_of(self.digest, self.name),
+            digest=self.digest,
+            classes=self.classes,
+            n_train=self.n_train,
+            n_test=self.n_test,
+            forecast=self.forecast,
+            probe_accuracy=self.probe_accuracy,
+            recipe=plan.recipe.name,
+            steps=plan.steps,
+            flip=plan.recipe.flip,
+            seed=plan.seed,
+            accuracy=accuracy,
+            source=source,
+            net=plan.net,
+            layers=plan.layers,
+        )
