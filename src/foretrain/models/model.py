@@ -1,0 +1,86 @@
+"""A trained model, and its folder: `weights.safetensors`, and `model.json` with all else."""
+
+import os
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import safetensors.torch
+import torch
+import xxhash
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from foretrain.core.errors import InputError
+from foretrain.core.files import replacing
+from foretrain.core.progress import Progress, silent
+from foretrain.data.pixels import SIDE
+from foretrain.experiments.running import make_net
+from foretrain.models.cards import CARD, WEIGHTS, Card, check_destination, model_folder, read_card
+from foretrain.training.applying import outputs
+from foretrain.training.devices import pick_device
+from foretrain.training.examples import Standardisation, Standardiser
+
+_IMAGES_AT_ONCE = 4096
+
+
+class Model(nn.Module):
+    """RGB images (N, 3, 32, 32), from 0 to 1, to logits (N, classes). `net` takes them standardised."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, net: nn.Module, card: Card) -> None:
+        super().__init__()
+        self.net, self.card, self.classes = net, card, card.classes
+        for name, values in ("mean", card.mean), ("deviation", card.deviation):
+            self.register_buffer(name, torch.tensor(values).view(3, 1, 1) / 255, persistent=False)
+        self.eval()
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.net((images - self.mean) / self.deviation)
+
+    def probabilities(self, images: NDArray[np.uint8], *, progress: Progress = silent) -> NDArray[np.float32]:
+        """(N, classes) for uint8 images (N, 32, 32, 3), such as a loaded dataset's."""
+        images = np.asarray(images)
+        if images.dtype != np.uint8 or images.shape[1:] != (SIDE, SIDE, 3):
+            raise InputError(
+                f"The images are {images.dtype} of shape {images.shape}, not uint8 (N, 32, 32, 3). "
+                "`foretrain.classify` takes others."
+            )
+        standardise = Standardiser(Standardisation(self.card.mean, self.card.deviation), self.mean.device)
+        shares = np.empty((len(images), len(self.classes)), np.float32)
+        for start in range(0, len(images), _IMAGES_AT_ONCE):
+            progress("Classifying", start, len(images))
+            part = slice(start, start + _IMAGES_AT_ONCE)
+            shares[part] = outputs(self.net, images[part], standardise).softmax(1).cpu().numpy()
+        return shares
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write to a new or empty folder, or over an earlier model."""
+        check_destination(folder)
+        state = {name: tensor.cpu().contiguous().clone() for name, tensor in self.net.state_dict().items()}
+        weights = safetensors.torch.save(state)
+        card = msgspec.structs.replace(self.card, weights_xxh3=xxhash.xxh3_64_hexdigest(weights))
+        with replacing(Path(folder, WEIGHTS)) as weights_draft, replacing(Path(folder, CARD)) as card_draft:
+            weights_draft.write_bytes(weights)
+            card_draft.write_bytes(msgspec.json.format(msgspec.json.encode(card)) + b"\n")
+
+
+def load_model(path: str | os.PathLike[str], *, device: str | None = "cpu") -> Model:
+    """The model that `train` wrote, in evaluation mode. A `device` of None is the best one present."""
+    folder, card = model_folder(path), read_card(path)
+    remedy = "Copy the whole model again, or train it again."
+    try:
+        weights = (folder / WEIGHTS).read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {folder / WEIGHTS}: {error.strerror}. {remedy}") from error
+    if xxhash.xxh3_64_hexdigest(weights) != card.weights_xxh3:
+        raise InputError(f"{folder / WEIGHTS} is damaged, or is another model's. {remedy}")
+    with torch.device("meta"):  # spends no time, memory or random numbers on weights about to be replaced
+        net = make_net(card.layers, card.net, len(card.classes))
+    try:
+        net.load_state_dict(safetensors.torch.load(weights), assign=True)
+    except (RuntimeError, safetensors.SafetensorError) as error:
+        raise InputError(f"The net in {folder / CARD} does not fit its weights. {remedy}") from error
+    return Model(net, card).to(pick_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]

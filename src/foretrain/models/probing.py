@@ -1,0 +1,52 @@
+"""The paper's last resort on small datasets: keep the probe, where it beats the net."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from foretrain.core.cache import cached
+from foretrain.data import holdout
+from foretrain.data.copies import copy_groups
+from foretrain.data.dataset import Dataset
+from foretrain.experiments.plans import Plan
+from foretrain.experiments.running import Runner, Splits
+from foretrain.models.requests import plan_for
+from foretrain.models.results import ProbeContest
+from foretrain.training.recipes import PAPER
+
+_PROBE = "deep-normalized"
+_EPOCHS = 10
+
+
+def probe_plan(splits: Splits, rival: Plan) -> Plan:
+    recipe = replace(PAPER, flip=rival.recipe.flip)
+    sizes = {"classes": splits.classes, "n_train": len(splits.train.labels)}
+    return plan_for(_PROBE, recipe, **sizes, steps=None, epochs=_EPOCHS, seed=rival.seed)
+
+
+def hold_contest(data: Dataset, plan: Plan, runner: Runner) -> ProbeContest | None:
+    """None where train has too few different images to hold any out. The test split plays no part."""
+    train = data.train
+    wanted = holdout.test_counts(np.bincount(train.labels, minlength=len(data.classes)))
+    groups = copy_groups(train.images, runner.progress)
+    held = holdout.hold_out(train.labels, groups, wanted, np.random.default_rng(plan.seed))
+    if not held.any():
+        return None
+    splits = Splits(train.subset(~held), train.subset(held), len(data.classes))
+
+    def accuracy(contestant: Plan, stage: str) -> float:
+        # Cached, so that resuming a later stage does not repeat this one.
+        key = contestant.id_on(data.digest), runner.device
+        return cached(
+            "contests",
+            key,
+            float,
+            lambda: runner.accuracy(splits, (contestant, stage)),
+            enabled=runner.checkpoints,
+        )
+
+    return ProbeContest(
+        accuracy(plan, "Trying the net on held-out images"),
+        accuracy(probe_plan(splits, plan), "Trying the probe on held-out images"),
+        int(held.sum()),
+    )

@@ -1,0 +1,71 @@
+"""What a user asks `train` for, checked and turned into a plan."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from foretrain.core.errors import InputError
+from foretrain.experiments.plans import Plan
+from foretrain.nets.architecture import Architecture, parse_architecture, read_architecture
+from foretrain.nets.cost import cost
+from foretrain.nets.named import NAMES, find_name, named_layers
+from foretrain.training.recipes import PAPER, STANDARD, Recipe, architecture_steps, steps_for_epochs
+
+RECIPES = {recipe.name: recipe for recipe in (STANDARD, PAPER)}
+MAX_STEPS = 10_000_000
+MAX_PARAMS = 250_000_000
+MAX_ACTIVATION_BYTES = 32 * 2**20  # an image; a batch keeps 256 of them, and as much again for norms
+
+
+def read_net(architecture: Any) -> Architecture | str:
+    """Checked layers, or a listed name. A file of that name comes first."""
+    if not isinstance(architecture, str | os.PathLike):
+        return parse_architecture(getattr(architecture, "layers", architecture))
+    path = Path(architecture).expanduser()
+    if not path.is_file() and (name := find_name(str(architecture))):
+        return name
+    if not path.exists() and not path.suffix:
+        raise InputError(f"{architecture} is neither a file nor a net's name. The names: {', '.join(NAMES)}.")
+    return read_architecture(path)
+
+
+def read_recipe(name: str, steps: int | None, epochs: int | None) -> Recipe:
+    if name.lower() not in RECIPES:
+        raise InputError(f"There is no recipe {name!r}. Choose from: {', '.join(RECIPES)}.")
+    if steps is not None and epochs is not None:
+        raise InputError("--steps and --epochs both set the length of the run. Give one of them.")
+    return RECIPES[name.lower()]
+
+
+def plan_for(
+    net: Architecture | str,
+    recipe: Recipe,
+    *,
+    classes: int,
+    n_train: int,
+    steps: int | None,
+    epochs: int | None,
+    seed: int,
+) -> Plan:
+    name, layers = (net, named_layers(net, classes)) if isinstance(net, str) else (None, net)
+    if layers is not None:
+        size = cost(layers, classes)
+        if size.params > MAX_PARAMS or size.activation_bytes > MAX_ACTIVATION_BYTES:
+            raise InputError(
+                f"The net has {size.params:,} parameters and {size.activation_bytes >> 20:,} MB of "
+                f"activations an image. Narrow it to {MAX_PARAMS:,} and {MAX_ACTIVATION_BYTES >> 20} MB."
+            )
+    if steps is None:
+        usual = architecture_steps(n_train) * STANDARD.batch // recipe.batch  # as many images in any recipe
+        steps = usual if epochs is None else steps_for_epochs(epochs, n_train, recipe)
+    if not 1 <= steps <= MAX_STEPS:
+        raise InputError(f"A run cannot have {steps:,} steps. Choose from 1 to {MAX_STEPS:,}.")
+    return Plan(layers=layers, net=name, recipe=recipe, steps=steps, seed=seed)
+
+
+def with_flip(recipe: Recipe, *, helps: bool, forced: bool | None) -> Recipe:
+    """A choice against the data's is another recipe, whose runs must not teach the predictor."""
+    if forced is None or forced == helps:
+        return replace(recipe, flip=helps)
+    return replace(recipe, flip=forced, name=f"{recipe.name}+{'flip' if forced else 'no-flip'}")
