@@ -25,6 +25,8 @@ _HOMES = {
     "import_experiments": "experiments.managing",
     "export_experiments": "experiments.managing",
     "remove_experiments": "experiments.managing",
+    "predict": "search.predicting",
+    "search": "search.searching",
     "rank_ensembles": "ensemble.ranking",
     "combinatorial_bound": "ensemble.bound",
 }

@@ -22,8 +22,8 @@ DENSE_WIDTHS = (64, 128, 256)
 DROPOUTS = (0.1, 0.2, 0.3, 0.4, 0.5)
 MAX_BLOCKS = 9
 MAX_MACS = 400_000_000
-SMALLEST: Architecture = (Conv(8, kernel=1, stride=2), GlobalPool())
-"""No net of the space has fewer parameters or multiply-adds, bar the 8 of its batch norm."""
+SMALLEST: Architecture = (Conv(8, kernel=1, stride=2, norm=False), GlobalPool())
+"""No net of the space has fewer parameters or multiply-adds."""
 
 _RUNG = {width: rung for rung, width in enumerate(WIDTHS)}
 _WIDEST_STEM = 64

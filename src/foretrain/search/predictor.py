@@ -1,0 +1,145 @@
+"""The shipped model, corrected by the user's runs, with intervals.
+
+The model's errors are a Gaussian process. A dataset's forecast is off for all of its nets at once; the dataset
+may be more or less sensitive than its traits suggest; and like architectures err alike, on any dataset and more
+so on one. So each run moves and narrows the predictions near it, and nothing has to be fitted again.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import NamedTuple
+
+import numpy as np
+
+from foretrain.core.interval import NORMAL_QUANTILE, Interval
+from foretrain.data.dataset import DatasetSummary
+from foretrain.experiments.runs import Run
+from foretrain.nets.architecture import Architecture
+from foretrain.search.features import Floats, feature_matrix
+from foretrain.search.model import Guess, Model, logit, sigmoid, squared_distances
+from foretrain.search.profile import Profile
+
+MAX_RUNS = 1000
+
+_BATCH = 1024
+_SHARED = 0.5  # of the error that like architectures have in common, the part that carries across datasets
+_NOVELTY_COST = 0.5  # deficit added to the error's scale for each unit of novelty beyond 1
+_OUTLIER = 3.0  # deviations; a run that diverged says little about its neighbours
+_UNKNOWN_REACH = 0.5  # in log-odds, of a stored forecast, whose interval the database does not keep
+
+
+class Errors(NamedTuple):
+    """The shape of the model's errors, fitted to runs that it had not seen."""
+
+    forecast: float  # times the forecast's own deviation
+    least: float  # the scale of a flawless net's error, as a share of the headroom
+    disagreement: float
+    sensitivity: float
+    alike: float
+    length: float
+    seed: float
+
+
+@dataclass(frozen=True)
+class Points:
+    """Architectures on datasets, as the Gaussian process sees them. All in log-odds."""
+
+    position: Floats
+    odds: Floats
+    ceiling: Floats  # the deviation that comes from the forecast
+    scale: Floats  # of the rest of the error
+    noise: Floats  # the variance from the seed and the test set's size
+
+    @classmethod
+    def of(cls, guess: Guess, profile: Profile, errors: Errors) -> "Points":
+        forecast = (logit(profile.forecast.high) - logit(profile.forecast.low)) / (2 * NORMAL_QUANTILE)
+        doubt = errors.disagreement * guess.disagreement + _NOVELTY_COST * np.clip(guess.novelty - 1, 0, 2)
+        scale = guess.headroom * (errors.least + np.maximum(1 - guess.share, 0) + doubt)
+        accuracy = sigmoid(guess.odds)
+        noise = (errors.seed * scale) ** 2 + 1 / (profile.dataset.n_test * accuracy * (1 - accuracy) + 1)
+        return cls(guess.position, guess.odds, errors.forecast * forecast * guess.share, scale, noise)
+
+    def variance(self, errors: Errors) -> Floats:
+        return self.ceiling**2 + self.scale**2 * (errors.sensitivity**2 + errors.alike**2) + self.noise
+
+    def covariance(self, other: "Points", same_dataset: Floats | float, errors: Errors) -> Floats:
+        alike = errors.alike**2 * np.exp(
+            -np.sqrt(squared_distances(self.position, other.position)) / errors.length
+        )
+        within = errors.sensitivity**2 + (1 - _SHARED) * alike
+        scaled = np.outer(self.scale, other.scale) * (_SHARED * alike + same_dataset * within)
+        return scaled + same_dataset * np.outer(self.ceiling, other.ceiling)
+
+
+@dataclass(frozen=True)
+class Predicted:
+    accuracy: Interval
+    novelty: float  # over 1: unlike any net that was measured
+
+
+class Predictor:
+    """For one dataset. `runs` are comparable ones, oldest first, on this dataset or any other."""
+
+    def __init__(self, model: Model, profile: Profile, runs: Sequence[Run] = ()) -> None:
+        self.model, self.profile = model, profile
+        self._errors = Errors(*model.weights["errors"])
+        self.runs = sorted(runs, key=lambda run: run.digest == profile.digest)[-MAX_RUNS:]
+        if self.runs:
+            self._learn()
+
+    def predict(self, architectures: Sequence[Architecture]) -> list[Predicted]:
+        predicted = []
+        below, above = self.model.weights["quantiles"]
+        for start in range(0, len(architectures), _BATCH):
+            guess, points, odds, covariance = self._corrected(architectures[start : start + _BATCH])
+            variance, novelty = points.variance(self._errors), guess.novelty
+            if self.runs:
+                variance -= np.square(covariance @ self._whitener.T).sum(1)
+                novelty = np.minimum(novelty, self.model.novelty(guess.position, self._seen.position))
+            bounds = sigmoid(odds[:, None] + np.sqrt(variance)[:, None] * [0, below, above])
+            pairs = zip(bounds.tolist(), novelty.tolist(), strict=True)
+            predicted += [Predicted(Interval(*bound), distance) for bound, distance in pairs]
+        return predicted
+
+    def cautious_odds(self, architectures: Sequence[Architecture]) -> Floats:
+        """What search climbs: the predicted log-odds, less what the model is unsure of or has not seen."""
+        guess, _, odds, _ = self._corrected(architectures)
+        return odds - guess.headroom * (guess.disagreement + np.maximum(guess.novelty - 0.85, 0))
+
+    def _corrected(self, architectures: Sequence[Architecture]) -> tuple[Guess, Points, Floats, Floats]:
+        guess = self.model.guess(feature_matrix(architectures), self.profile)
+        points = Points.of(guess, self.profile, self._errors)
+        if not self.runs:
+            return guess, points, points.odds, np.empty((len(architectures), 0))
+        covariance = points.covariance(self._seen, self._on_this_dataset, self._errors)
+        return guess, points, points.odds + covariance @ self._pull, covariance
+
+    def _learn(self) -> None:
+        by_dataset = defaultdict(list)
+        for run in self.runs:
+            by_dataset[run.digest].append(run)
+        groups = [self._points_of(runs) for runs in by_dataset.values()]
+        columns = ([getattr(group, field.name) for group in groups] for field in fields(Points))
+        self._seen = seen = Points(*map(np.concatenate, columns))
+        runs = [run for group in by_dataset.values() for run in group]
+        digests = np.array([run.digest for run in runs])
+        self._on_this_dataset = digests == self.profile.digest
+        covariance = seen.covariance(seen, digests[:, None] == digests, self._errors) + np.diag(seen.noise)
+        limit = _OUTLIER * np.sqrt(covariance.diagonal())
+        misses = logit([run.accuracy for run in runs]) - seen.odds
+        for digest in by_dataset:  # a miss that a dataset's runs share is no outlier, however large
+            rows = digests == digest
+            usual = np.median(misses[rows]) if rows.sum() > 2 else 0
+            misses[rows] = np.clip(misses[rows], usual - limit[rows], usual + limit[rows])
+        self._whitener = np.linalg.inv(np.linalg.cholesky(covariance))
+        self._pull = self._whitener.T @ (self._whitener @ misses)
+
+    def _points_of(self, runs: list[Run]) -> Points:
+        run, profile = runs[-1], self.profile
+        if run.digest != profile.digest:
+            low, high = sigmoid(logit(run.forecast) + np.array([-_UNKNOWN_REACH, _UNKNOWN_REACH]))
+            sizes = DatasetSummary(max(run.classes, 2), run.n_train, run.n_test)
+            profile = Profile(sizes, Interval(run.forecast, low, high))
+        guess = self.model.guess(feature_matrix([run.layers or () for run in runs]), profile)
+        return Points.of(guess, profile, self._errors)
