@@ -1,9 +1,11 @@
 """The arguments and flags that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+from foretrain.core.progress import Progress
 
 DATA_HELP = "A folder of class folders, an archive, a table of files and labels, Parquet or .npz."
 
@@ -19,3 +21,16 @@ LabelColumn = Annotated[
     str | None, typer.Option(metavar="NAME", help="A table's column of labels, or 'folder' for the folders.")
 ]
 SplitColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of train and test.")]
+
+
+def with_columns(
+    data: Path, image: str | None, label: str | None, split: str | None, seed: int, progress: Progress
+) -> Any:
+    """DATA as a function takes it: loaded if a flag picks a column, and else still a path."""
+    if not (image or label or split):
+        return data
+    from foretrain.data.loading import load
+
+    return load(
+        data, image_column=image, label_column=label, split_column=split, seed=seed, progress=progress
+    )
