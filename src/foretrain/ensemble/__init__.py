@@ -1,1 +1,1 @@
-"""Judging classifiers and ensembles without labels. Nothing here imports torch."""
+"""Choose an ensemble without labels. Nothing here imports torch."""

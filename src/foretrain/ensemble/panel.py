@@ -1,0 +1,74 @@
+"""Who agrees with whom, and which members' votes are worth counting."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from foretrain.ensemble.ballots import Ballots
+
+_NEAR_COPY_DISAGREEMENT = 0.02
+_NEAR_COPY_GAP = 10
+_USEFUL_SKILL = 0.2  # of the best member's
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Arrays run over all members. `judges` are those that are distinct and agree with others beyond chance."""
+
+    agreement: np.ndarray  # (members, members), on the samples that both answered
+    overlap: np.ndarray  # (members, members), how many those are
+    shares: np.ndarray  # (members, classes), how often each gives each answer
+    constant: np.ndarray
+    original: np.ndarray  # the first member of which each is a copy, or itself
+    skill: np.ndarray  # a first guess: 0 at chance, 1 when perfect
+    judges: np.ndarray
+
+    @property
+    def distinct(self) -> np.ndarray:
+        return np.flatnonzero((self.original == np.arange(len(self.original))) & ~self.constant)
+
+
+def convene(ballots: Ballots, classes: int) -> Panel:
+    overlap = (ballots.answered @ ballots.answered.T).astype(float)
+    agreement = ballots.chosen @ ballots.chosen.T / np.maximum(overlap, 1)
+    counts = np.stack([np.bincount(ballots.answers[row > 0], minlength=classes) for row in ballots.chosen])
+    shares = counts / ballots.answer_counts[:, None]
+    constant = (counts > 0).sum(axis=1) <= 1
+    original = _originals(agreement, overlap)
+    distinct = np.flatnonzero((original == np.arange(len(original))) & ~constant)
+    skill, judges = np.zeros(len(original)), distinct
+    if len(distinct) > 1:
+        among = np.ix_(distinct, distinct)
+        skill[distinct] = _skills(agreement[among], overlap[among], shares[distinct])
+        noise = 3 / np.sqrt(ballots.answer_counts * len(distinct))
+        useful = np.flatnonzero(skill > np.maximum(_USEFUL_SKILL * skill.max(), noise))
+        judges = useful if len(useful) > 1 else distinct
+    return Panel(agreement, overlap, shares, constant, original, skill, judges)
+
+
+def _originals(agreement: np.ndarray, overlap: np.ndarray) -> np.ndarray:
+    """Copies agree always, or are a minority ten times nearer to each other than to anyone else."""
+    count = len(agreement)
+    answers = overlap.diagonal()
+    same_samples = overlap >= (1 - _NEAR_COPY_DISAGREEMENT) * np.maximum.outer(answers, answers)
+    apart = np.where(same_samples, 1 - agreement, 1)
+    np.fill_diagonal(apart, 0)
+    original = np.arange(count)
+    for member, distances in enumerate(apart):
+        nearest = np.unique(distances[original == np.arange(count)])
+        near = nearest[: (len(nearest) + 1) // 2 + 1]
+        gaps = (near[:-1] <= _NEAR_COPY_DISAGREEMENT) & (near[:-1] * _NEAR_COPY_GAP < near[1:])
+        original[member] = original[np.argmax(distances <= near[:-1][gaps].max(initial=0))]
+    return original
+
+
+def _skills(agreement: np.ndarray, overlap: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Agreement beyond chance is about the product of two members' skills: find that one factor."""
+    chance = shares @ shares.T
+    beyond = (agreement - chance) / (1 - chance).mean()
+    weights = overlap * (1 - np.eye(len(overlap)))
+    skill = np.full(len(beyond), 0.5)
+    for _ in range(50):
+        skill = (skill + (weights * beyond) @ skill / np.maximum(weights @ skill**2, 1e-9)).clip(-2, 2) / 2
+    # The factor's sign is arbitrary. This is where "the members are mostly right" comes in.
+    return skill if skill.sum() >= 0 else -skill
