@@ -13,6 +13,7 @@ from foretrain.data.dataset import Dataset, Split
 from foretrain.data.decoding import map_batches
 from foretrain.data.images import Raw
 from foretrain.data.likeness import Gallery, Images
+from foretrain.data.neighbours import connected
 from foretrain.data.stores import Rows
 
 Hashes = NDArray[np.uint64]
@@ -42,7 +43,7 @@ def leaked_rows(dataset: Dataset, progress: Progress = silent) -> NDArray[np.boo
 
 def copy_groups(images: Images, progress: Progress = silent) -> Rows:
     """For each image, the first row among itself and its exact and near copies."""
-    return _connected(len(images), [_Pool(images, progress).own_pairs()])
+    return connected(len(images), [_Pool(images, progress).own_pairs()])
 
 
 def find_copies(dataset: Dataset, progress: Progress = silent) -> Copies:
@@ -54,7 +55,7 @@ def find_copies(dataset: Dataset, progress: Progress = silent) -> Copies:
         dataset.memo["leaked"] = np.isin(np.arange(len(test.hashes)), leaks)
     pairs = [train.own_pairs(), (first + offset, second + offset), (leaks + offset, sources)]
     exact = np.unique(np.concatenate([train.hashes, test.hashes]), return_inverse=True)[1]
-    return Copies(exact, _connected(len(exact), pairs))
+    return Copies(exact, connected(len(exact), pairs))
 
 
 class _Pool:
@@ -81,19 +82,6 @@ class _Pool:
 
 def _pixel_hashes(images: Images) -> Hashes:
     return np.fromiter(map(xxhash.xxh3_64_intdigest, np.ascontiguousarray(images)), np.uint64, len(images))
-
-
-def _connected(count: int, pairs: list[tuple[Rows, Rows]]) -> Rows:
-    """The lowest row that each row is linked to. (SciPy has this, but takes longer to import than a check.)"""
-    first, second = np.concatenate(pairs, axis=1)
-    roots = np.arange(count)
-    while (apart := roots[first] != roots[second]).any():
-        first, second = first[apart], second[apart]
-        ends = roots[first], roots[second]
-        np.minimum.at(roots, np.maximum(*ends), np.minimum(*ends))
-        while not np.array_equal(roots, higher := roots[roots]):
-            roots = higher
-    return roots
 
 
 def _equal_files(train: Split, test: Split, progress: Progress) -> NDArray[np.bool_]:

@@ -86,9 +86,9 @@ def walk(root: Path, skip: Callable[[str, str], None]) -> Iterator[str]:
                     else:
                         pending.append((name + "/", (*trail, target)))
         except OSError as error:
-            raise InputError(
-                f"Cannot list {root / prefix}: {error.strerror}. Check its permissions."
-            ) from error
+            if not prefix:
+                raise InputError(f"Cannot list {root}: {error.strerror}. Check its permissions.") from error
+            skip(prefix, f"a folder that cannot be listed ({error.strerror})")
 
 
 def dataset_name(path: Path) -> str:

@@ -40,12 +40,25 @@ def _may_be_read(name: str) -> bool:
 
 def _files_named_in_tables(folder: Path, names: list[str]) -> list[str]:
     """A table may name images anywhere."""
-    tables = [name for name in names if suffix(name) in TABLE_SUFFIXES | {".parquet"}]
+    tables = [name for name in names if _may_name_files(folder, name)]
     if not tables:
         return []
     from foretrain.data.readers.tables import files_named  # PyArrow is slow to import
 
     return sorted(files_named(folder, tables) - set(names))
+
+
+def _may_name_files(folder: Path, name: str) -> bool:
+    """A glance at its footer shows that most Parquet holds the images itself, and spares importing PyArrow."""
+    if suffix(name) != ".parquet":
+        return suffix(name) in TABLE_SUFFIXES
+    try:
+        with (folder / name).open("rb") as file:
+            file.seek(-8, os.SEEK_END)
+            file.seek(-8 - int.from_bytes(file.read(4), "little"), os.SEEK_END)
+            return b"\x05bytes" not in file.read(1 << 16)  # the schema comes first
+    except OSError:
+        return False
 
 
 def _stat(path: str) -> tuple[int, ...]:

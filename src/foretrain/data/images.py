@@ -94,7 +94,13 @@ def _upright(image: Image.Image) -> Picture:
     image.load()
     if (turn := _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))) is not None:
         image = image.transpose(turn)
-    return np.asarray(image)[..., None] if image.mode[0] in "IF" else image
+    if image.mode[0] in "IF":
+        return np.asarray(image)[..., None]
+    return (
+        image
+        if image.mode in ("L", "RGB")
+        else image.convert("RGBA" if image.has_transparency_data else "RGB")
+    )
 
 
 def _scientific_tiff(data: bytes) -> np.ndarray:

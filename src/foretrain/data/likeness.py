@@ -5,12 +5,11 @@ images of the dataset. The second part matters: handwritten ones, solar cells an
 there only a much closer match means one picture. benchmarks/copies.py measures the rule.
 """
 
-import itertools
-
 import numpy as np
 from numpy.typing import NDArray
 
 from foretrain.core.progress import Progress, silent
+from foretrain.data.neighbours import NEIGHBOURS, WORDS, connected, neighbours
 from foretrain.data.pixels import SIDE
 from foretrain.data.stores import Rows, in_batches
 
@@ -22,13 +21,8 @@ STRICTNESS = 0.15  # a copy lies within this times the square of the distance to
 MAX_COLOUR_SHIFT = 10.0  # root mean square, in grey levels
 
 _CROWD_SIZE = 400
-_CROWD_RANK = 8  # the crowd starts at this nearest of its members, since a few may be copies themselves
+_CROWD_RANK = 16  # the crowd starts at this nearest of its members, since a few may be copies themselves
 _CHUNK = 256  # images; their working arrays stay in the processor's cache
-_WORDS = 2  # of 64 bits, in a signature
-_TURNS = (0, 16, 32, 48)
-_WINDOW = 4
-_MAX_DIFFERING_BITS = 24
-_CANDIDATES = 3
 
 
 def _pooling(cells: int, spread: float) -> Floats:
@@ -78,7 +72,7 @@ def _directions() -> Floats:
     """Random directions among the edges of an 8x8 image, which are more evenly spread than its pixels."""
     basis = np.eye(64, dtype=np.float32).reshape(64, 8, 8)
     edges = np.concatenate([np.diff(basis, axis=axis).reshape(64, -1) for axis in (1, 2)], axis=1)
-    return edges @ np.random.default_rng(0).standard_normal((edges.shape[1], 64 * _WORDS), np.float32)
+    return edges @ np.random.default_rng(0).standard_normal((edges.shape[1], 64 * WORDS), np.float32)
 
 
 class Gallery:
@@ -93,54 +87,38 @@ class Gallery:
         self._signatures = self._sign(images)[:, rows]
 
     def own_pairs(self) -> tuple[Rows, Rows]:
-        """Rows that are near copies of one another."""
-        first, second = self._candidates(self._signatures, own=True)
-        pairs = np.unique(np.minimum(first, second) * len(self.rows) + np.maximum(first, second))
-        first, second = np.divmod(pairs, len(self.rows))
-        return self._confirmed(self.images, self.rows[first], self.rows[second])
+        """Enough pairs of rows to link up all near copies."""
+        count, among, found = len(self.rows), np.arange(len(self.rows)), []
+        while len(among):
+            signatures = self._signatures[:, among]
+            first, second = neighbours(signatures, signatures)
+            pairs = np.unique(among[np.minimum(first, second)] * count + among[np.maximum(first, second)])
+            first, second = np.divmod(pairs, count)
+            keep = self._confirm(self.images, self.rows[first], self.rows[second])
+            found.append((first[keep], second[keep]))
+            # Where copies fill up each other's few neighbours, they can fall into several groups.
+            crowded = np.flatnonzero(np.bincount(connected(count, found)) > NEIGHBOURS)
+            among = crowded if keep.any() else crowded[:0]
+        first, second = np.concatenate(found, axis=1)
+        return self.rows[first], self.rows[second]
 
     def pairs_with(self, others: Images) -> tuple[Rows, Rows]:
         """Rows of `others`, and rows of the gallery that they are near copies of."""
-        first, second = self._candidates(self._sign(others), own=False)
-        return self._confirmed(others, first, self.rows[second])
+        first, second = neighbours(self._sign(others), self._signatures)
+        keep = self._confirm(others, first, self.rows[second])
+        return first[keep], self.rows[second[keep]]
 
     def _sign(self, images: Images) -> NDArray[np.uint64]:
         """(words, N): on which side of each direction's middle an image lies. Copies agree in nearly all."""
-        signatures = np.empty((len(images), _WORDS), np.uint64)
+        signatures = np.empty((len(images), WORDS), np.uint64)
         for start in range(0, len(images), _CHUNK):
             sides = _coarse(images[start : start + _CHUNK]) @ self._directions > self._middles
-            signatures[start : start + _CHUNK] = np.packbits(sides).view(np.uint64).reshape(-1, _WORDS)
+            signatures[start : start + _CHUNK] = np.packbits(sides).view(np.uint64).reshape(-1, WORDS)
             if start % (64 * _CHUNK) == 0:
                 self.progress("Looking for copies", start, len(images))
         return np.ascontiguousarray(signatures.T)
 
-    def _candidates(self, queries: NDArray[np.uint64], *, own: bool) -> tuple[Rows, Rows]:
-        """For each query, the few nearest of its neighbours in several sorted orders of the signatures."""
-        size = len(self.rows)
-        far = (_MAX_DIFFERING_BITS + 1) * size
-        best = np.full((queries.shape[1], _CANDIDATES), far)  # differing bits * size + the neighbour
-        for word, turn in itertools.product(range(_WORDS), _TURNS):
-            keys, query_keys = (_turned(each[word], turn) for each in (self._signatures, queries))
-            order, query_order = np.argsort(keys), np.argsort(query_keys)
-            places = np.empty(len(query_keys), np.int64)
-            places[query_order] = (
-                np.arange(size) if own else np.searchsorted(keys[order], query_keys[query_order])
-            )
-            for offset in range(-_WINDOW, _WINDOW + own):
-                neighbours = order[(places + offset) % size]
-                bits = sum(
-                    np.bitwise_count(a ^ b[neighbours])
-                    for a, b in zip(queries, self._signatures, strict=True)
-                )
-                scores = np.asarray(bits, np.int64) * size + neighbours
-                better = np.flatnonzero(scores < best[:, -1])
-                if own:
-                    better = better[neighbours[better] != better]
-                better = better[(best[better] != scores[better, None]).all(axis=1)]
-                best[better] = np.sort(np.column_stack([best[better, :-1], scores[better]]), axis=1)
-        return np.nonzero(best < far)[0], best[best < far] % size
-
-    def _confirmed(self, others: Images, first: Rows, second: Rows) -> tuple[Rows, Rows]:
+    def _confirm(self, others: Images, first: Rows, second: Rows) -> NDArray[np.bool_]:
         keep = np.zeros(len(first), bool)
         rank = min(_CROWD_RANK, len(self._crowd) // 2)
         for some in in_batches(np.arange(len(first)), _CHUNK):
@@ -152,8 +130,4 @@ class Gallery:
             crowd = np.partition(2 - 2 * edges[close] @ self._crowd.T, rank, axis=1)[:, rank]
             keep[some[close]] = squared[close] < (STRICTNESS * crowd) ** 2
             self.progress("Comparing images", int(some[-1]) + 1, len(first))
-        return first[keep], second[keep]
-
-
-def _turned(words: NDArray[np.uint64], turn: int) -> NDArray[np.uint64]:
-    return words << np.uint64(turn) | words >> np.uint64(64 - turn) if turn else words
+        return keep

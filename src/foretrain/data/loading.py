@@ -16,7 +16,7 @@ from foretrain.data.copies import copy_groups
 from foretrain.data.dataset import Dataset, Origin, Rest, Skipped, Split
 from foretrain.data.decoding import Decoded, Decoder
 from foretrain.data.files import dataset_name
-from foretrain.data.labels import number_classes
+from foretrain.data.labels import number_classes, without_hidden
 from foretrain.data.limits import check_count
 from foretrain.data.listing import Listing, join
 from foretrain.data.pixels import Preprocessing
@@ -62,12 +62,7 @@ def load(
     if isinstance(source, Dataset):
         if labels is not None or test is not None:
             raise InputError("A Dataset has its own labels and test split. Give it alone.")
-        train, held = sampled(source.train, max_train, rng), sampled(source.test, max_test, rng)
-        return (
-            source
-            if train is source.train and held is source.test
-            else replace(source, train=train, test=held)
-        )
+        return _sample_of(source, max_train, max_test, rng)
 
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     where = str(path or "The dataset")
@@ -76,8 +71,19 @@ def load(
     if test is not None:
         listing = join([listing, read_source(test, None, columns, "test")])
     check_count(where, len(listing.labels))
+    vet_failures(where, listing.missing, len(listing.labels) + len(listing.missing))
     dataset = _decode(where, listing, max_train, max_test, rng, progress)
     return replace(dataset, name=dataset_name(path) if path else "dataset", source=path)
+
+
+def _sample_of(
+    whole: Dataset, max_train: int | None, max_test: int | None, rng: np.random.Generator
+) -> Dataset:
+    train, test = sampled(whole.train, max_train, rng), sampled(whole.test, max_test, rng)
+    if train is whole.train and test is whole.test:
+        return whole
+    kept = [finding for finding in whole.findings if finding not in sample_findings(whole.train, whole.test)]
+    return replace(whole, train=train, test=test, findings=(*kept, *sample_findings(train, test)))
 
 
 def _decode(
@@ -88,7 +94,8 @@ def _decode(
     rng: np.random.Generator,
     progress: Progress,
 ) -> Dataset:
-    classes, labels, findings = number_classes(where, listing.labels, listing.declared)
+    names = without_hidden(listing.labels, listing.splits, listing.declared)
+    classes, labels, findings = number_classes(where, names, listing.declared)
     choice = choose_splits(where, listing.splits, labels)
     findings = listing.findings + findings + choice.findings
 
@@ -113,8 +120,8 @@ def _decode(
             f"{where} is too large for the free memory, at 3 kB an image. Use a part of it, or max_train."
         ) from None
     failures = sorted(decoded[0].failures.items())
-    unreadable = [Skipped(listing.store.name(row), cause) for row, cause in failures] + listing.missing
-    vet_failures(where, unreadable, sum(map(len, wanted)) + len(listing.missing))
+    unreadable = [Skipped(listing.store.name(row), cause) for row, cause in failures]
+    vet_failures(where, unreadable, sum(map(len, wanted)))
 
     def split_of(part: Decoded, pool: Integers) -> Split:
         split = Split(part.images, labels[part.rows], Origin(part.rows, decoder), None, len(classes))
@@ -131,7 +138,7 @@ def _decode(
         findings.append(finding)
     vet_classes(where, classes, train.class_counts, test.class_counts)
 
-    skipped = (*unreadable, *listing.skipped)
+    skipped = (*unreadable, *listing.missing, *listing.skipped)
     findings += skipped_findings(skipped) + class_findings(classes, train, test, held_out=not has_test)
     findings += pixel_findings(decoder.preprocessing) + sample_findings(train, test)
     sides = np.concatenate([part.sides for part in decoded])
@@ -177,7 +184,7 @@ def _hold_out(
         finding = Finding(
             f"{start}. So few images differ that copies of one lie on both sides.",
             "Add different images.",
-            True,
+            warning=True,
         )
     test = pool.subset(held)
     return _compacted(pool, ~held), test, finding

@@ -108,7 +108,8 @@ def _png_pile(header: bytes, files: list[bytes]) -> np.ndarray | None:
     channels = _PNG_CHANNELS[kind]
     line = 1 + width * channels
     # A line's filter refers to the line above, which PNG defines as zeros for the first.
-    zeros, lines = bytes(line), []
+    zeros = bytes(line)
+    lines: list[bytes] = []
     for data in files:
         if int.from_bytes(data[len(header) : len(header) + 4]) != len(data) - len(header) - 24:
             return None  # more than one chunk of pixels, or other chunks after it

@@ -91,7 +91,7 @@ def flatten(picture: Picture, preprocessing: Preprocessing) -> Image.Image:
         shape = image.convert("RGBA")
         image = Image.new("RGB", image.size, (preprocessing.background or 0,) * 3)
         image.paste(shape, mask=shape)
-    return image if image.mode in ("L", "RGB") else image.convert("RGB")
+    return image
 
 
 def thumbnails(picture: Picture, count: int, preprocessing: Preprocessing) -> NDArray[np.uint8]:

@@ -16,7 +16,7 @@ _WORDS = {
     Role.TRAIN: "train|training|trainval|trn",
     Role.VALIDATION: "val|valid|validate|validation|dev|eval|evaluation",
     Role.TEST: "test|testing|t10k|holdout",
-    Role.OTHER: "pred|predict|predictions?|unlabell?ed|unsupervised|extra",
+    Role.OTHER: "pred|predict|predictions?|unlabell?ed|unsupervised|unused|extra",
 }
 _PATTERNS = {role: re.compile(f"(?:{words})(?:set|data|images)?") for role, words in _WORDS.items()}
 
@@ -31,6 +31,11 @@ def role_of(name: str) -> Role | None:
     words = words_of(name)
     roles = [role for role, pattern in _PATTERNS.items() if any(map(pattern.fullmatch, words))]
     return None if not roles or {Role.TRAIN, Role.TEST} <= set(roles) else roles[0]
+
+
+def is_for_training(split: str) -> bool:
+    """Only the other splits may come without labels."""
+    return role_of(split) in (Role.TRAIN, None)
 
 
 def is_only_a_split_name(name: str) -> bool:

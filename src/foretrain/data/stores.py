@@ -98,7 +98,7 @@ class Arrays(Numbered):
 
 
 class Records(Numbered):
-    """Images of one shape, end to end in a file that may be compressed, each after `gap` other bytes."""
+    """An array of images in a file that may be compressed, each image after `gap` other bytes."""
 
     def __init__(
         self,
@@ -112,11 +112,14 @@ class Records(Numbered):
         gap: int = 0,
     ) -> None:
         self.title, self.where, self.opener = title, where, opener
-        self.start, self.shape, self.dtype, self.gap = start, shape, dtype, gap
-        self.record_bytes = gap + math.prod(shape) * dtype.itemsize
-        if self.record_bytes > MAX_FILE_BYTES or any(length > MAX_FILE_BYTES for length in shape):
-            raise InputError(f"{where} gives its images the shape {shape}, which is too large. Shrink them.")
-        _checked_images(where, np.empty((0, *shape), dtype))
+        self.start, self.shape, self.dtype, self.gap = start, shape[1:], dtype, gap
+        self.record_bytes = gap + math.prod(self.shape) * dtype.itemsize
+        self.end = start + shape[0] * self.record_bytes
+        if self.record_bytes > MAX_FILE_BYTES or any(length > MAX_FILE_BYTES for length in self.shape):
+            raise InputError(
+                f"{where} gives its images the shape {self.shape}, which is too large. Shrink them."
+            )
+        _checked_images(where, np.empty((0, *self.shape), dtype))
 
     def read(self, rows: Rows) -> Iterator[Batch]:
         size = rows_per_batch(self.record_bytes)
@@ -126,6 +129,13 @@ class Records(Numbered):
                 file.seek(self.start + first * self.record_bytes)
                 data = file.read(count * self.record_bytes)
                 if len(data) < count * self.record_bytes:
-                    raise InputError(f"{self.where} ends before its last image. Download it again.")
+                    break
                 records = np.frombuffer(data, np.uint8).reshape(count, -1)[batch - first, self.gap :]
                 yield batch, channels_last(records.view(self.dtype).reshape(-1, *self.shape))
+            else:
+                # A wrong header would shift every image. At the end, gzip and ZIP also check their sums.
+                left = min(1, self.end - file.tell())
+                file.seek(self.end - left)
+                if len(file.read(2)) == left:
+                    return
+        raise InputError(f"{self.where} is not as long as its header says. Download it again.")

@@ -21,7 +21,7 @@ from foretrain.data.dataset import Skipped
 from foretrain.data.files import is_clutter, printable, suffix, walk
 from foretrain.data.images import Raw, Unreadable
 from foretrain.data.limits import MAX_FILE_BYTES, check_count, check_expansion
-from foretrain.data.stores import BATCH_BYTES, BATCH_ROWS, Batch, Rows, Store, in_batches
+from foretrain.data.stores import BATCH_BYTES, BATCH_ROWS, Batch, Rows, Store, in_batches, rows_per_batch
 
 DAMAGE = (
     OSError,
@@ -37,11 +37,12 @@ _TOO_LARGE = f"larger than the limit of {MAX_FILE_BYTES:,} bytes"
 
 @contextmanager
 def refusing_damage(where: object, *also: type[Exception]) -> Iterator[None]:
+    damage: tuple[type[Exception], ...] = (*DAMAGE, *also)
     try:
         yield
     except InputError:
         raise
-    except (*DAMAGE, *also) as error:
+    except damage as error:
         cause = str(getattr(error, "strerror", None) or error).rstrip(".")
         raise InputError(
             f"Cannot read {where}: {cause}. Check that the file is whole and readable."
@@ -78,7 +79,8 @@ class Tree(ABC):
                 yield file
 
     def read(self, names: Sequence[str], rows: Rows) -> Iterator[Batch]:
-        for batch in in_batches(rows, max(4, min(256, len(rows) // 64))):
+        typical = np.mean([self.size(names[row]) for row in rows[:: len(rows) // 8 + 1].tolist()])
+        for batch in in_batches(rows, min(rows_per_batch(float(typical)), max(4, min(256, len(rows) // 64)))):
             yield batch, (self.content(names[row]) for row in batch.tolist())
 
     @abstractmethod
@@ -117,7 +119,10 @@ class Folder(Tree):
         return os.path.isfile(self._full(name))  # noqa: PTH113
 
     def size(self, name: str) -> int:
-        return os.stat(self._full(name)).st_size  # noqa: PTH116
+        try:
+            return os.stat(self._full(name)).st_size  # noqa: PTH116
+        except (OSError, ValueError):
+            return 0  # reading it will give the cause
 
     def _list(self) -> list[str]:
         return list(walk(self.path, lambda name, cause: self.skipped.append(Skipped(printable(name), cause))))
@@ -244,10 +249,4 @@ class Files(Store):
         return rows[np.isin(self._sizes(rows), self._sizes(others))]
 
     def _sizes(self, rows: Rows) -> list[int]:
-        def size(row: int) -> int:
-            try:
-                return self.tree.size(self.names[row])
-            except OSError:
-                return 0
-
-        return list(map(size, rows.tolist()))
+        return [self.tree.size(self.names[row]) for row in rows.tolist()]

@@ -90,14 +90,14 @@ def sample_findings(train: Split, test: Split) -> list[Finding]:
     ]
     if not parts:
         return []
-    message = f"Read a random {' and '.join(parts)}, keeping each class's share."
+    message = f"Used a random {' and '.join(parts)}, keeping each class's share."
     if train.rest and train.rest.undecoded is not None:
         message += " Copies of test images are sought among these, and by file hash in the rest of train."
     return [Finding(message)]
 
 
 def _named(classes: Sequence[str], chosen: np.ndarray) -> list[str]:
-    return [classes[number] for number in np.flatnonzero(chosen)]
+    return [classes[number] for number in np.flatnonzero(chosen).tolist()]
 
 
 def _causes(skipped: Sequence[Skipped]) -> str:

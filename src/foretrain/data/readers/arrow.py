@@ -4,11 +4,9 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-from foretrain.core.errors import InputError
 from foretrain.data.columns import Columns, only, usual
 from foretrain.data.images import Raw
 from foretrain.data.readers.memory import as_raw
-from foretrain.data.words import listed
 
 
 def has_images(schema: pa.Schema) -> bool:
@@ -43,10 +41,6 @@ def label_column(
     ]
     likely = usual("label", others) or [name for name in others if name in named_classes] or others
     return columns.given("label", where, schema.names) or only("label", where, likely)
-
-
-def no_labels(where: str, names: Iterable[str]) -> InputError:
-    return InputError(f"{where} has no column of labels among {listed(names, 20)}. Add one called 'label'.")
 
 
 def raws(cells: pa.Array, places: Iterable[int], folder: str = "") -> Iterable[Raw]:

@@ -51,7 +51,13 @@ def _read_file(tree: Tree, name: str, label_bytes: int, declared: tuple[str, ...
             labels += records[label_bytes - 1 :: record]
     opener = partial(tree.open, name)
     store = Records(
-        printable(name), where, opener, start=0, shape=(3, 32, 32), dtype=np.dtype("u1"), gap=label_bytes
+        printable(name),
+        where,
+        opener,
+        start=0,
+        shape=(count, 3, 32, 32),
+        dtype=np.dtype("u1"),
+        gap=label_bytes,
     )
     split = "test" if posixpath.basename(name).lower().startswith("test") else "train"
     return pair(where, "CIFAR binary files", store, count, list(labels), split, declared)

@@ -1,5 +1,6 @@
 """MNIST's IDX files: two zero bytes, a type, the number of axes, their big-endian lengths, then the values."""
 
+import math
 import struct
 from dataclasses import dataclass
 from functools import partial
@@ -9,10 +10,10 @@ import numpy as np
 from foretrain.core.errors import InputError
 from foretrain.data.columns import Columns
 from foretrain.data.files import idx_set, printable
-from foretrain.data.limits import check_count
+from foretrain.data.limits import check_count, check_expansion
 from foretrain.data.listing import Listing, join
 from foretrain.data.readers.named import pair
-from foretrain.data.roles import split_in
+from foretrain.data.roles import is_for_training, split_in
 from foretrain.data.stores import Records
 from foretrain.data.trees import Tree
 from foretrain.data.words import listed
@@ -46,11 +47,11 @@ def read_idx(tree: Tree, names: list[str], columns: Columns) -> Listing | None:
     parts = []
     for key, file in images.items():
         where = tree.where(file.name)
-        if key not in labels and columns.labelled and splits[key] in ("", "train"):
+        if key not in labels and columns.labelled and is_for_training(splits[key]):
             raise InputError(f"{where} has no IDX file of labels beside it. Add one, named like it.")
         opener = partial(tree.open, file.name)
         store = Records(
-            printable(file.name), where, opener, start=file.start, shape=file.shape[1:], dtype=file.dtype
+            printable(file.name), where, opener, start=file.start, shape=file.shape, dtype=file.dtype
         )
         values = _labels(tree, labels[key]) if key in labels else None
         parts.append(pair(where, "IDX files", store, file.shape[0], values, splits[key]))
@@ -69,6 +70,7 @@ def _header(tree: Tree, name: str) -> _File:
         raise InputError(f"{tree.where(name)} does not start like an IDX file. Download it again.")
     shape = struct.unpack_from(f">{head[3]}I", head, 4)
     check_count(tree.where(name), shape[0])
+    check_expansion(tree.where(name), tree.size(name), math.prod(shape))
     return _File(name, shape, np.dtype(_TYPES[head[2]]))
 
 

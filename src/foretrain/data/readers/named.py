@@ -8,7 +8,7 @@ from typing import Any
 from foretrain.core.errors import InputError
 from foretrain.data.labels import distinct_names, name_labels
 from foretrain.data.listing import Listing, join
-from foretrain.data.roles import split_in, words_of
+from foretrain.data.roles import is_for_training, split_in, words_of
 from foretrain.data.stores import Store
 from foretrain.data.words import listed
 
@@ -33,9 +33,10 @@ def read_named(source: Source, layout: str, *, labelled: bool) -> Listing | None
 
     def by_split(pattern: re.Pattern[str]) -> dict[str, str]:
         found: dict[str, str] = {}
-        for key in words:
-            named = key not in class_keys and any(map(pattern.fullmatch, words[key]))
-            if named and (other := found.setdefault(split_in(key), key)) != key:
+        named = [key for key in words if key not in class_keys and any(map(pattern.fullmatch, words[key]))]
+        for key in sorted(named, key=lambda key: len(words[key])):  # 'images' wins over 'image_ids'
+            other = found.setdefault(split_in(key), key)
+            if other != key and len(words[other]) == len(words[key]):
                 raise InputError(f"{source.where} has both {listed([other, key])} for one split. Keep one.")
         return found
 
@@ -50,7 +51,7 @@ def read_named(source: Source, layout: str, *, labelled: bool) -> Listing | None
     names = name_labels(source.where, source.values(class_keys[0])) if class_keys and labelled else []
     parts = []
     for split, key in images.items():
-        if labelled and split not in labels and split in ("", "train"):
+        if labelled and split not in labels and is_for_training(split):
             raise InputError(
                 f"{source.where} has '{key}' but no labels for it. Add y_train, or train_labels."
             )

@@ -31,6 +31,9 @@ def read_npz(tree: Tree, names: list[str], columns: Columns) -> Listing | None:
         with tree.open(name) as file, zipfile.ZipFile(file) as archive:
             members = archive.infolist()
         check_expansion(tree.where(name), tree.size(name), sum(member.file_size for member in members))
+        if len(members) == 1 < len(names):
+            places[name[:-4]] = name, members[0].filename
+            continue
         prefix = f"{name[:-4]}/" if len(names) > 1 else ""  # train.npz and test.npz may both hold x and y
         places |= {prefix + each.filename.removesuffix(".npy"): (name, each.filename) for each in members}
     if not places:
@@ -74,9 +77,7 @@ def read_npz(tree: Tree, names: list[str], columns: Columns) -> Listing | None:
         title = printable(key)
         if fortran_order or not shape:
             return Arrays(title, values(key), where), shape[0]
-        return Records(title, where, partial(opened, key), start=start, shape=shape[1:], dtype=dtype), shape[
-            0
-        ]
+        return Records(title, where, partial(opened, key), start=start, shape=shape, dtype=dtype), shape[0]
 
     listing = read_named(Source(where, places, images, values), "NumPy arrays", labelled=columns.labelled)
     if listing is None:

@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import IO
 
 import msgspec
@@ -16,7 +17,7 @@ from foretrain.data.labels import distinct_names, name_labels
 from foretrain.data.limits import check_count, check_expansion
 from foretrain.data.listing import Listing, join
 from foretrain.data.readers import arrow
-from foretrain.data.roles import role_of, split_in
+from foretrain.data.roles import is_for_training, role_of, split_in
 from foretrain.data.stores import Batch, Numbered, Rows, between, rows_per_batch
 from foretrain.data.trees import Tree, refusing_damage
 from foretrain.data.words import listed
@@ -31,7 +32,13 @@ class _Metadata(msgspec.Struct):
 
 
 def read_parquet(tree: Tree, names: list[str], columns: Columns) -> Listing | None:
-    found = {name: part for name in names if (part := _read_file(tree, name, columns))}
+    found: dict[str, Listing] = {}
+    for name in sorted(names, key=lambda name: not is_for_training(split_in(name))):
+        if read := _read_file(tree, name, columns):
+            found[name], label = read
+            columns = replace(
+                columns, label=label or columns.label
+            )  # every file takes the first one's choice
     if not found:
         return None
     # Hugging Face keeps each configuration of a dataset in a folder, with the same splits in each.
@@ -60,7 +67,8 @@ def _open(tree: Tree, name: str) -> Iterator[ParquetFile]:
         yield ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
 
 
-def _read_file(tree: Tree, name: str, columns: Columns) -> Listing | None:
+def _read_file(tree: Tree, name: str, columns: Columns) -> tuple[Listing, str | None] | None:
+    """The file's rows, and the name of its label column."""
     where = tree.where(name)
     with _open(tree, name) as file:
         schema, count = file.schema_arrow, file.metadata.num_rows
@@ -80,18 +88,21 @@ def _read_file(tree: Tree, name: str, columns: Columns) -> Listing | None:
             if isinstance(feature, dict) and feature.get("names")
         }
         split = split_column(where, schema.names, cells, columns)
-        may_lack_labels = split_in(name) not in ("train", "")
-        label = arrow.label_column(where, schema, columns, class_names, taken=(image, split))
-        if label is None and columns.labelled and not may_lack_labels:
-            raise arrow.no_labels(where, schema.names)
+        needs_labels = columns.labelled and is_for_training(split_in(name))
+        label = None
+        if needs_labels or columns.label is None or columns.label.lower() in map(str.lower, schema.names):
+            label = arrow.label_column(where, schema, columns, class_names, taken=(image, split))
+        if label is None and needs_labels:
+            raise InputError(f"{where} has no column of labels among {listed(schema.names)}. Add one.")
         declared = distinct_names(class_names.get(label or "", ()))
-        return Listing(
+        listing = Listing(
             f"Parquet, with images in '{image}'" + (f" and labels in '{label}'" if label else ""),
             _Column(tree, name, image),
             name_labels(where, cells(label), declared) if label else [""] * count,
             name_labels(where, cells(split)) if split else [split_in(name)] * count,
             declared,
         )
+    return listing, label
 
 
 class _Column(Numbered):

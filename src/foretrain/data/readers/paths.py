@@ -29,26 +29,35 @@ def read_path(path: Path, columns: Columns) -> Listing:
     if len(kinds[""]) > max(_FEW_IMAGES, len(kinds["image"])):
         kinds["image"] = sorted(kinds["image"] + kinds.pop(""))  # images saved with no extension
 
-    packed: list[Callable[[], Listing | None]] = [
+    readers: list[Callable[[], Listing | None]] = [
         partial(_read_parquet, tree, kinds[".parquet"], columns),
         partial(read_npz, tree, kinds["numpy"], columns),
         partial(read_idx, tree, kinds["idx"], columns),
         partial(read_cifar, tree, kinds[".bin"]),
     ]
-    loose = [partial(_read_images, tree, kinds, columns)]
-    refusals = []
-    for reader in [*loose, *packed] if len(kinds["image"]) > _FEW_IMAGES else [*packed, *loose]:
+    loose = partial(_read_images, tree, kinds, columns)
+    readers.insert(0 if len(kinds["image"]) > _FEW_IMAGES else len(readers), loose)
+    listings: list[Listing] = []
+    refusals: list[InputError] = []
+    for reader in readers:
+        if reader is loose and (listings or (refusals and not kinds["image"] + kinds["table"])):
+            break
         try:
-            listing = reader()
+            listings += filter(None, [reader()])
         except InputError as refusal:
             refusals.append(refusal)
-            continue
-        if listing:
-            passed_over = [
-                Finding(f"Passed over a part of the source. {why}", warning=True) for why in refusals
-            ]
-            findings = listing.findings + passed_over
-            return replace(listing, findings=findings, skipped=listing.skipped + tree.skipped)
+    if listings:
+        best = max(listings, key=lambda listing: len(listing.labels))
+        others = [
+            f"{counted(len(each.labels), 'image')} in {each.layout}" for each in listings if each is not best
+        ]
+        findings = [
+            Finding(
+                f"Read {best.layout}, and passed over this: {other}.", "To use it, give its own path.", True
+            )
+            for other in others + [str(refusal).split(". ")[0] for refusal in refusals]
+        ]
+        return replace(best, findings=best.findings + findings, skipped=best.skipped + tree.skipped)
     if refusals:
         raise refusals[0]
     if archives := kinds["archive"]:

@@ -12,7 +12,7 @@ from foretrain.data.listing import Listing, join
 from foretrain.data.readers.memory import image_store, read_items, read_pair
 from foretrain.data.readers.named import Source, read_named
 from foretrain.data.readers.paths import read_path
-from foretrain.data.roles import role_of
+from foretrain.data.roles import is_for_training, role_of
 from foretrain.data.words import listed
 
 _FORMS = (
@@ -22,9 +22,13 @@ _FORMS = (
 
 
 def read_source(source: Any, labels: Any, columns: Columns, split: str = "") -> Listing:
-    """`split`, if given, is the split of all the source's images."""
+    """With a `split`, the source's images of that split are used, or all of them if it has no such split."""
     listing = _read(source, labels, columns, split)
-    return replace(listing, splits=[split] * len(listing.labels)) if split else listing
+    if not split:
+        return listing
+    names = set(listing.splits)
+    own = {name for name in names if role_of(name) is role_of(split)} or names
+    return replace(listing, splits=[split if name in own else "unused" for name in listing.splits])
 
 
 def _read(source: Any, labels: Any, columns: Columns, split: str) -> Listing:
@@ -45,7 +49,7 @@ def _read(source: Any, labels: Any, columns: Columns, split: str) -> Listing:
     if hasattr(source, "batch_sampler") and hasattr(source, "dataset"):
         raise InputError("A DataLoader may shuffle, sample and drop images. Give its .dataset instead.")
     if hasattr(source, "shape"):
-        if columns.labelled and split != "test":
+        if columns.labelled and is_for_training(split):
             raise InputError("The images came without labels. Call load(images, labels).")
         return read_pair(source, None, split)
     if isinstance(source, tuple | list) and (listing := _read_group(source, columns, split)):

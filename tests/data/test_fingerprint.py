@@ -1,0 +1,58 @@
+import os
+import time
+
+import pytest
+
+from foretrain.data import fingerprint as module
+from foretrain.data.fingerprint import fingerprint
+from tests.data.made import paths, write
+
+
+def overwrite_in_disguise(path):
+    """Other content, with the same size and time."""
+    before = path.stat()
+    time.sleep(0.02)  # file times tick coarsely
+    path.write_bytes(path.read_bytes()[::-1])
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+@pytest.mark.parametrize("most_hashed", [100, 0], ids=["by content", "by size and time"])
+def test_every_change_is_noticed(tmp_path, monkeypatch, most_hashed):
+    monkeypatch.setattr(module, "MAX_HASHED_FILES", most_hashed)
+    seen = [fingerprint(write(tmp_path, paths("a", "b")))]
+    assert fingerprint(write(tmp_path, {"report.html": "x", "a/.DS_Store": "x"})) == seen[0]
+    for change in (
+        lambda: overwrite_in_disguise(tmp_path / "a/0.png"),
+        lambda: write(tmp_path, ["b/new.png"]),
+        lambda: (tmp_path / "a/1.png").rename(tmp_path / "b/11.png"),
+        lambda: (tmp_path / "a").rename(tmp_path / "c"),
+        lambda: (tmp_path / "c/2.png").unlink(),
+    ):
+        change()
+        seen.append(fingerprint(tmp_path))
+    assert len(set(seen)) == 6
+
+
+def test_touching_a_file_changes_nothing(tmp_path):
+    before = fingerprint(write(tmp_path, paths("a", "b")))
+    os.utime(tmp_path / "a/0.png", (1, 1))
+    assert fingerprint(tmp_path) == before
+
+
+@pytest.mark.parametrize("given", ["tables", "tables/labels.csv"])
+def test_images_that_a_table_names_count_wherever_they_lie(tmp_path, given):
+    write(tmp_path, paths("images"))
+    write(
+        tmp_path,
+        {"tables/labels.csv": "file,label\n" + "".join(f"../{name},a\n" for name in paths("images"))},
+    )
+    before = fingerprint(tmp_path / given)
+    overwrite_in_disguise(tmp_path / "images/3.png")
+    assert fingerprint(tmp_path / given) != before
+
+
+def test_the_labels_beside_an_idx_file_count(tmp_path):
+    write(tmp_path, {"train-images-idx3-ubyte": "ab", "train-labels-idx1-ubyte": "cd"})
+    before = fingerprint(tmp_path / "train-images-idx3-ubyte")
+    overwrite_in_disguise(tmp_path / "train-labels-idx1-ubyte")
+    assert fingerprint(tmp_path / "train-images-idx3-ubyte") != before
