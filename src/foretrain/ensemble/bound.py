@@ -70,6 +70,10 @@ class ClassSizes:
             )
         return cls(sizes, largest)
 
+    def count(self, samples: int) -> int:
+        """How many classes there are; under a cap, the fewest that there can be."""
+        return total(self.histogram, 0) or -(-samples // self.largest)
+
     def upper_limit(self, cells: Histogram) -> int:
         if self.histogram:
             return packing.upper_limit(cells, self.histogram)

@@ -1,0 +1,40 @@
+"""What the ranking needs to know of a pool, whether of predictions or of embeddings."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from foretrain.core.interval import Interval
+from foretrain.core.result import Finding
+from foretrain.ensemble.selection import Members
+
+CONSTANT = "constant"
+UNINFORMATIVE = "no better than chance"
+
+
+class Assessment(Protocol):
+    kind: str
+    names: list[str]
+    ids: Sequence
+    labelled: int
+    accuracies: list[Interval]
+    answered: np.ndarray  # (members,) the share of the samples
+    agreement: np.ndarray  # (members, members)
+    original: np.ndarray  # the member of which each is a copy, or itself
+    faults: dict[int, str]  # CONSTANT or UNINFORMATIVE
+    eligible: np.ndarray  # the members worth a place in an ensemble
+    dependence: float
+    findings: list[Finding]
+
+    def score(self, ensembles: np.ndarray) -> np.ndarray:
+        """(ensembles, size) -> their estimated accuracies."""
+
+    def interval(self, members: Members, score: float) -> Interval: ...
+
+    def answers(self, classes: int, size: int) -> np.ndarray:
+        """(members, samples) of classes, whose cells give the bound."""
+
+    def write(self, members: Members, path: Path) -> None:
+        """The ensemble's combined output."""

@@ -1,0 +1,174 @@
+"""The assessment of a pool of classifiers, with or without a few labels."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from foretrain.core.errors import InputError
+from foretrain.core.interval import NORMAL_QUANTILE, Interval
+from foretrain.core.result import Finding
+from foretrain.core.tables import write_csv
+from foretrain.ensemble.accuracy import estimate
+from foretrain.ensemble.assessment import CONSTANT, UNINFORMATIVE
+from foretrain.ensemble.ballots import ABSTAINED
+from foretrain.ensemble.calibration import Calibration, around
+from foretrain.ensemble.consensus import Consensus, covariance, matching_consensus
+from foretrain.ensemble.labels import Check, powered_interval, read_labels
+from foretrain.ensemble.panel import convene
+from foretrain.ensemble.selection import Members
+from foretrain.ensemble.votes import Votes
+
+_ENOUGH_JUDGES = 4
+_MOSTLY_DISAGREEING = 0.6
+_AS_CHANCE = 0.97
+_LABEL_THEM = "--to-label 100 picks samples to label, and --labels then gives intervals that assume nothing of the members."
+
+
+class Classifiers:
+    """Works on a random sample of a large input, so that time and memory stop growing."""
+
+    def __init__(self, votes: Votes, labels: Any, calibration: Calibration, seed: int) -> None:
+        self.votes, self.calibration = votes, calibration
+        self.kind = "probabilities" if votes.scores else "classes"
+        self.names, self.ids = votes.names, votes.ids
+        self.findings: list[Finding] = []
+        rows = votes.answered_rows()
+        self.population = len(rows)
+        if len(rows) > (most := votes.affordable_rows()):
+            rows = np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
+        self.ballots = votes.ballots(rows)
+        self.panel = panel = convene(self.ballots, len(votes.classes))
+        self.estimate = estimate(self.ballots, panel, calibration)
+        self.agreement, self.original, self.dependence = (
+            panel.agreement,
+            panel.original,
+            self.estimate.dependence,
+        )
+        self.answered = np.array([(row != ABSTAINED).mean() for row in votes.votes])
+        self.eligible, self.labelled = panel.judges, 0
+        self.beliefs = self.unlabelled_beliefs = self.estimate.consensus.beliefs(self.ballots)
+        self.independent_beliefs = self.estimate.independent.beliefs(self.ballots)
+        self.accuracies = self._unlabelled_accuracies()
+        if labels is None:
+            self.findings += self._doubts()
+        else:
+            self._learn(read_labels(labels, votes, self.findings))
+        self.faults = dict.fromkeys(np.setdiff1d(panel.distinct, self.eligible).tolist(), UNINFORMATIVE)
+        self.faults |= dict.fromkeys(np.flatnonzero(panel.constant).tolist(), CONSTANT)
+
+    @property
+    def doubt(self) -> float:
+        """How far label-free estimates may be off, in units of the calibrated margin."""
+        judges, discord = len(self.panel.judges), self.estimate.discord
+        if judges < 2 or discord > _AS_CHANCE:
+            return math.inf
+        widened = 1.5 if discord > _MOSTLY_DISAGREEING else 1
+        return widened * math.sqrt(discord) * (1 + 2 / (judges - 1)) * (1 + 2 * self.dependence) / 3
+
+    def score(self, ensembles: np.ndarray) -> np.ndarray:
+        return self.ballots.accuracies(ensembles, self.beliefs)
+
+    def interval(self, members: Members, score: float) -> Interval:
+        ensemble = np.array([members])
+        if not self.labelled:
+            unshared = self.ballots.accuracies(ensemble, self.independent_beliefs)[0]
+            return self._unlabelled_interval(score, unshared, len(self.ballots.samples))
+        credits = (
+            next(ballots.credits(ensemble, truth))[0]
+            for ballots, truth in (
+                (self.checked, self.truth),
+                (self.checked, self.expected),
+                (self.ballots, self.unlabelled_beliefs),
+            )
+        )
+        return _within(powered_interval(Check(*credits), self.population), score)
+
+    def answers(self, classes: int, size: int) -> np.ndarray:
+        return self.votes.votes
+
+    def write(self, members: Members, path: Path) -> None:
+        if path.suffix.lower() != ".csv":
+            raise InputError(f"Cannot write {path}: combined predictions are CSV. End the name with .csv.")
+        write_csv(path, {"id": self.ids, "prediction": self.votes.combined(members)})
+
+    def _unlabelled_accuracies(self) -> list[Interval]:
+        values, unshared = map(self.ballots.member_accuracies, (self.beliefs, self.independent_beliefs))
+        return list(map(self._unlabelled_interval, values, unshared, self.ballots.answer_counts))
+
+    def _unlabelled_interval(self, value: float, unshared: float, samples: float) -> Interval:
+        interval = around(value, self.calibration.margin * self.doubt, samples)
+        if len(self.panel.judges) >= _ENOUGH_JUDGES:
+            return interval
+        # So few cannot show whether they share mistakes, so leave room for none.
+        return replace(interval, high=max(interval.high, around(unshared, 0, samples).high))
+
+    def _doubts(self) -> list[Finding]:
+        doubts = []
+        if (judges := len(self.panel.judges)) < _ENOUGH_JUDGES:
+            message = (
+                f"Too few members to tell ({judges} distinct and informative), so the intervals are wide."
+            )
+            doubts.append(Finding(message, "Add models, or labels.", warning=True))
+        if judges > 1 and self.estimate.discord > _MOSTLY_DISAGREEING:
+            message = "The members mostly disagree, so their votes say little and the intervals are wide."
+            doubts.append(
+                Finding(message, "Check that the rows and classes line up, or add labels.", warning=True)
+            )
+        message = "With no labels, these figures assume that the members are mostly right: a mistake that all share is invisible."
+        return [*doubts, Finding(message, _LABEL_THEM)]
+
+    def _learn(self, labels: np.ndarray) -> None:
+        """Intervals come from the labels. Best guesses, and so the ranking, weigh them against the votes."""
+        self.checked = checked = self.votes.ballots(np.flatnonzero(labels != ABSTAINED))
+        self.labelled = len(checked.samples)
+        self.truth = (checked.answers == checked.per_option(labels[checked.samples])).astype(np.float32)
+        self.expected = self.estimate.consensus.beliefs(checked)
+        intervals = [self._checked_member(member) for member in range(len(self.names))]
+        if self.labelled == self.population:
+            self.ballots, self.beliefs, self.unlabelled_beliefs = checked, self.truth, self.expected
+            self.accuracies = intervals
+        else:
+            self.beliefs = self._updated(np.array([one.value for one in intervals])).beliefs(self.ballots)
+            self.accuracies = list(map(_within, intervals, self.ballots.member_accuracies(self.beliefs)))
+        chance = self.panel.shares @ self.estimate.consensus.prior
+        proven = [member for member in self.panel.distinct if intervals[member].low > chance[member] + 0.1]
+        self.eligible = np.union1d(self.eligible, proven).astype(int)
+        self.dependence = 1.0
+        self.findings.append(
+            Finding(f"The intervals rest on {self.labelled:,} true labels, taken to be a random sample.")
+        )
+
+    def _checked_member(self, member: int) -> Interval:
+        credits = (
+            ballots.per_sample(ballots.chosen[member] * truth)[ballots.answered[member] > 0]
+            for ballots, truth in (
+                (self.checked, self.truth),
+                (self.checked, self.expected),
+                (self.ballots, self.unlabelled_beliefs),
+            )
+        )
+        return powered_interval(Check(*credits), round(self.answered[member] * len(self.ids)))
+
+    def _updated(self, measured: np.ndarray) -> Consensus:
+        """A Gaussian update: label-free estimates are mostly off together, and partly each on its own."""
+        members, checked = self.panel.distinct, self.checked
+        guessed = self.ballots.member_accuracies(self.beliefs)[members]
+        spread = np.array([self.accuracies[member].width for member in members]) / (2 * NORMAL_QUANTILE)
+        misses = checked.per_sample(checked.chosen[members] * (self.truth - self.expected))
+        noise = (
+            misses @ misses.T / self.labelled
+            + covariance(self.ballots, self.beliefs)[np.ix_(members, members)]
+        ) / 2
+        noise = (noise + 0.01 * np.eye(len(members))) * (1 / self.labelled - 1 / self.population)
+        # Where the labels contradict the votes outright, the votes' own intervals were too narrow.
+        surprise = np.maximum((measured[members] - guessed) ** 2 - 4 * noise.diagonal(), 0)
+        prior = np.outer(spread, spread) * (0.9 + 0.1 * np.eye(len(members))) + np.diag(surprise)
+        accuracies = guessed + prior @ np.linalg.solve(prior + noise, measured[members] - guessed)
+        return matching_consensus(self.ballots, members, accuracies.clip(0, 1), self.estimate.consensus.prior)
+
+
+def _within(interval: Interval, guess: float) -> Interval:
+    return replace(interval, value=min(max(float(guess), interval.low), interval.high))

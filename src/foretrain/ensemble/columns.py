@@ -1,0 +1,85 @@
+"""A column of class names, ids or numbers, from Arrow or from Python, in one spelling."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+ID_NAMES = (
+    *("id", "task", "sampleid", "imageid", "itemid", "taskid", "uid", "sample", "item"),
+    *("path", "filepath", "file", "filename", "image", "row", "index", "idx", "unnamed0", "indexlevel0"),
+)
+_MISSING = {"", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL"}
+_WHOLE_NUMBER = re.compile(r"-?\d+(?=[.,]0{1,2}$)|-?\d\.\d+e\+\d\d$")
+
+
+@dataclass(frozen=True)
+class Coded:
+    values: list[str | None]  # None for a missing one
+    codes: np.ndarray  # each row's position in `values`
+
+    def texts(self) -> list[str | None]:
+        return np.array(self.values, dtype=object)[self.codes].tolist()
+
+
+def spelled(value: Any) -> str | None:
+    """`1`, `1.0` and `"1.0"` are one thing; so are None, NaN and an empty cell."""
+    if type(value) is int:
+        return str(value)
+    text = "" if value is None else (value.decode() if isinstance(value, bytes) else str(value)).strip()
+    if whole := _WHOLE_NUMBER.match(text):
+        return whole[0] if "e" not in text else f"{float(text):.15g}"
+    return None if text in _MISSING else text
+
+
+def coded(column: pa.ChunkedArray | np.ndarray) -> Coded:
+    if isinstance(column, pa.ChunkedArray):
+        cells = column.combine_chunks()
+        cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+        cells = cells.dictionary_encode(null_encoding="encode")
+        # Unlike to_numpy, DLPack does not import pandas.
+        values, codes = cells.dictionary.to_pylist(), np.from_dlpack(cells.indices)
+    elif column.dtype == object:
+        positions: dict[str | None, int] = {}
+        codes = np.array([positions.setdefault(spelled(cell), len(positions)) for cell in column], int)
+        values = list(positions)
+    else:
+        distinct, codes = np.unique(column, return_inverse=True)
+        values = distinct.tolist()
+    return Coded([spelled(value) for value in values], codes)
+
+
+def numbers(columns: Iterable[pa.ChunkedArray]) -> np.ndarray | None:
+    """(rows, columns) with NaN where empty, or None if a cell is not a number."""
+    parsed = []
+    for column in columns:
+        cells = column.combine_chunks()
+        if cells.type == pa.string():
+            cells = pc.replace_substring_regex(pc.replace_substring(cells, ",", "."), "^#?N/?A$", "nan")
+        try:
+            cells = cells.cast(pa.float32(), safe=False)
+        except pa.ArrowException:
+            return None
+        parsed.append(cells.to_numpy(zero_copy_only=False) if cells.null_count else np.from_dlpack(cells))
+    return np.stack(parsed, axis=1)
+
+
+def named(table: pa.Table, roles: Iterable[str]) -> list[str]:
+    """The columns whose names are among `roles`, in that order, whatever their case and punctuation."""
+    plain = {name: re.sub(r"[\W_]", "", name.lower()) for name in table.column_names}
+    return [name for role in roles for name in plain if plain[name] == role]
+
+
+def id_columns(table: pa.Table) -> list[str]:
+    """The best first. An index that was written without a name comes last."""
+    return named(table, ID_NAMES) + ["column 1"] * ("column 1" in table.column_names)
+
+
+def listed(names: Iterable[object], most: int = 5) -> str:
+    names = list(names)
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + rest

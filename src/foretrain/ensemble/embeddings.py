@@ -1,0 +1,155 @@
+"""The assessment of a pool of embeddings. Accuracy is how often a sample's nearest neighbour shares its class.
+
+An ensemble joins its members' coordinates, each member scaled to the same variance. With no labels, a
+neighbour counts as right when the whole pool, joined likewise, also puts it among the very nearest.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from foretrain.core.errors import InputError
+from foretrain.core.files import replacing
+from foretrain.core.interval import Interval
+from foretrain.core.progress import Progress
+from foretrain.core.result import Finding
+from foretrain.ensemble.assessment import CONSTANT, UNINFORMATIVE
+from foretrain.ensemble.calibration import Calibration, around
+from foretrain.ensemble.joining import join
+from foretrain.ensemble.learners import as_classifier, representative_count
+from foretrain.ensemble.reading import Output
+from foretrain.ensemble.selection import Members
+
+_MOST_QUERIES = 2000
+_MOST_CELLS = 30_000_000
+_SHORTLIST = 24  # of each member's nearest; an ensemble's nearest is nearly always in one of these
+_BLOCK_CELLS = 20_000_000
+_USUAL_CLASSMATES, _MOST_CLASSMATES = 4, 16
+_LEAST_SAMPLES = 10
+_USEFUL_SUPPORT = 0.05  # of the best member's
+
+
+class Embeddings:
+    kind = "embeddings"
+    labelled = 0
+    dependence = 1.0
+
+    def __init__(
+        self,
+        outputs: list[Output],
+        class_size: int | None,
+        calibration: Calibration,
+        seed: int,
+        progress: Progress,
+    ) -> None:
+        self.findings: list[Finding] = []
+        self.names, self.calibration, self.seed = [output.name for output in outputs], calibration, seed
+        self.ids, places = join(outputs, self.findings)
+        self.points = [_standardised(*pair, len(self.ids)) for pair in zip(outputs, places, strict=True)]
+        count, samples = len(outputs), len(self.ids)
+        self.answered = np.ones(count)
+
+        listed = min(_SHORTLIST, samples - 1)
+        queries = min(samples, _MOST_QUERIES, max(100, _MOST_CELLS // (count**2 * listed)))
+        rows = np.sort(np.random.default_rng(seed).choice(samples, queries, replace=False))
+        self.distances = _shortlists(self.points, rows, listed, progress)
+        nearest = self.distances.argmin(axis=2)
+        self.agreement = np.stack([(nearest == own).mean(axis=1) for own in nearest])
+
+        constant = np.array([not points.any() for points in self.points])
+        self.original = np.where(
+            constant, np.arange(count), (self.agreement * ~constant > 0.98).argmax(axis=1)
+        )
+        self.eligible = np.flatnonzero((self.original == np.arange(count)) & ~constant)
+        if len(self.eligible) < 2:
+            raise InputError("Embeddings are judged by each other. Give at least two that differ.")
+        among = self.agreement[np.ix_(self.eligible, self.eligible)]
+        support = ((among.sum(axis=1) - 1) / (len(among) - 1) - 1 / samples).clip(1e-9)
+        useless = self.eligible[support < _USEFUL_SUPPORT * support.max()]
+        self.faults = dict.fromkeys(useless.tolist(), UNINFORMATIVE)
+        self.faults |= dict.fromkeys(np.flatnonzero(constant).tolist(), CONSTANT)
+        self.judges, self.disagreeing = len(among) - len(useless), support.max() < 0.02
+
+        weights = np.zeros(count, np.float32)
+        weights[self.eligible] = support
+        pooled = np.tensordot(weights, np.minimum(self.distances, 1e30), axes=1)
+        ranks = pooled.argsort(axis=1).argsort(axis=1)
+        classmates = np.clip(class_size - 1, 1, _MOST_CLASSMATES) if class_size else _USUAL_CLASSMATES
+        self.beliefs = 1 / (1 + ((ranks + 0.5) / classmates) ** 4)
+        alone = np.where(constant, 0, self.score(np.arange(count)[:, None]))
+        self.accuracies = [self.interval((member,), value) for member, value in enumerate(alone)]
+        self.findings += self._doubts()
+
+    @property
+    def doubt(self) -> float:
+        return np.inf if self.disagreeing else 1 + 1 / max(self.judges - 1, 1)
+
+    def score(self, ensembles: np.ndarray) -> np.ndarray:
+        queries = np.arange(len(self.beliefs))
+        joined = (sum(self.distances[member] for member in members) for members in ensembles)
+        return np.array([self.beliefs[queries, np.argmin(distances, axis=1)].mean() for distances in joined])
+
+    def interval(self, members: Members, score: float) -> Interval:
+        return around(score, self.calibration.embedding_margin * self.doubt, len(self.beliefs))
+
+    def answers(self, classes: int, size: int) -> np.ndarray:
+        count = min(representative_count(classes, size), len(self.ids))
+        representatives = np.random.default_rng(self.seed).choice(len(self.ids), count, replace=False)
+        return np.stack([as_classifier(points, representatives) for points in self.points])
+
+    def write(self, members: Members, path: Path) -> None:
+        if path.suffix != ".npy":
+            raise InputError(f"Cannot write {path}: a joined embedding is an array. End the name with .npy.")
+        with replacing(path) as draft:
+            np.save(draft, np.concatenate([self.points[member] for member in members], axis=1))
+
+    def _doubts(self) -> Iterator[Finding]:
+        if self.judges < 4:
+            message = f"Too few members to tell ({self.judges} distinct and informative), so even the order is unsure."
+            yield Finding(message, "Add models.", warning=True)
+        if self.disagreeing:
+            message = "The members mostly disagree on which samples are alike, so these figures say little."
+            yield Finding(message, "Check that their rows are in the same order.", warning=True)
+        yield Finding(
+            "Accuracy is how often a sample's nearest neighbour shares its class. With no labels, it assumes that "
+            "the members together are mostly right: trust the order more than the level.",
+            "If these files hold class scores and not embeddings, pass --kind logits.",
+        )
+
+
+def _standardised(output: Output, place: np.ndarray | slice, samples: int) -> np.ndarray:
+    assert output.matrix is not None
+    points = np.full((samples, output.matrix.shape[1]), np.nan, np.float32)
+    points[place] = output.matrix
+    points -= points[0]  # a constant becomes exactly zero
+    points -= points.mean(axis=0, dtype=float).astype(np.float32)
+    variance = np.einsum("ij,ij->i", points, points).mean(dtype=float)
+    if samples < _LEAST_SAMPLES or not np.isfinite(variance):
+        raise InputError(
+            f"{output.source} lacks some values, or has under {_LEAST_SAMPLES} samples. "
+            "Every embedding needs a finite row for every sample."
+        )
+    points /= np.sqrt(variance) or 1
+    return points
+
+
+def _shortlists(points: list[np.ndarray], rows: np.ndarray, listed: int, progress: Progress) -> np.ndarray:
+    """(members, rows, candidates): distances to the same candidates, infinite for one that is listed again."""
+    norms = [np.einsum("ij,ij->i", own, own) / 2 for own in points]
+    shortlists = np.empty((len(points), len(rows), len(points) * listed), np.float32)
+    step = max(1, _BLOCK_CELLS // (len(points) * len(points[0])))
+    for start in range(0, len(rows), step):
+        progress("Finding neighbours", start, len(rows))
+        block = rows[start : start + step]
+        # Half the squared distance, less a term that is the same for all of a row's candidates.
+        distances = [norm - own[block] @ own.T for own, norm in zip(points, norms, strict=True)]
+        for own in distances:
+            own[np.arange(len(block)), block] = np.inf
+        candidates = np.sort(np.hstack([own.argpartition(listed - 1)[:, :listed] for own in distances]))
+        repeated = np.diff(candidates, prepend=-1) == 0
+        for member, own in enumerate(distances):
+            shortlists[member, start : start + step] = np.where(
+                repeated, np.inf, np.take_along_axis(own, candidates, 1)
+            )
+    return shortlists

@@ -1,0 +1,167 @@
+"""Pages for a ranking of ensembles and for the combinatorial bound."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from foretrain.core.result import Finding
+from foretrain.ensemble.bound import Bound
+from foretrain.ensemble.results import Member, Ranking
+from foretrain.report.page import (
+    Block,
+    Chart,
+    Heading,
+    Headline,
+    Page,
+    Paragraph,
+    Table,
+    percent,
+    percent_range,
+    view,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_COMBINED_BY = {
+    "classes": "plurality vote",
+    "probabilities": "mean probability",
+    "embeddings": "joining their coordinates",
+}
+_MOST_CHARTED = 30
+
+
+@view.register
+def _ranking_page(ranking: Ranking) -> Page:
+    best, size = ranking.ensembles[0], ranking.settings["size"]
+    first = "Highest bound" if ranking.settings["rank_by"] == "bound" else "Best ensemble"
+    charted = min(len(ranking.members), _MOST_CHARTED)
+    blocks: list[Block] = [
+        Headline(
+            f"{first}, {' + '.join(best.members)}",
+            percent(best.accuracy.value),
+            f"90% interval {percent_range(best.accuracy)}",
+        ),
+        *([_against_the_best_single(ranking)] if size > 1 else []),
+        *ranking.findings,
+        Heading(f"Ensembles of {size}, by {_COMBINED_BY[ranking.kind]} ({_how_found(ranking)})"),
+        _ensemble_table(ranking),
+        Heading("Members"),
+        Chart(
+            "The best members' estimated accuracy, with 90% intervals. Those in the first ensemble are orange.",
+            partial(_draw_members, ranking),
+            (7.5, 0.9 + 0.19 * charted),
+        ),
+        _member_table(ranking),
+        Chart(
+            "How often two members give the same answer, best members first. A bright block is a family "
+            "whose members repeat each other, and so add little to each other.",
+            partial(_draw_agreement, ranking),
+            (7.5, 6.2),
+        ),
+    ]
+    if best.bound:
+        blocks += [Heading("What the first ensemble's bound proves"), *_guarantees(best.bound)]
+    return Page(f"{len(ranking.members)} members on {ranking.samples:,} samples", blocks)
+
+
+@view.register
+def _bound_page(bound: Bound) -> Page:
+    detail = f"of {bound.perfect:,} with no visible mistake" if bound.perfect else ""
+    blocks = [Headline("Combinatorial bound", _span(bound), detail), *bound.findings, *_guarantees(bound)]
+    return Page(f"{bound.samples:,} samples in {bound.cells:,} cells", blocks)
+
+
+def _against_the_best_single(ranking: Ranking) -> Finding:
+    single = next(member for member in ranking.members if member.name == ranking.best_single)
+    named = f"The best single model, {single.name} ({percent(single.accuracy.value)}),"
+    if ranking.single_is_as_good:
+        return Finding(f"{named} is about as good.", "It may be all that you need.")
+    return Finding(f"{named} is likely worse than this ensemble.")
+
+
+def _how_found(ranking: Ranking) -> str:
+    if ranking.scored == ranking.possible:
+        return f"{ranking.scored:,} scored"
+    return f"a search scored {ranking.scored:,} of {ranking.possible:,}"
+
+
+def _ensemble_table(ranking: Ranking) -> Table:
+    rows = [
+        [" + ".join(one.members), percent(one.accuracy.value), percent_range(one.accuracy)]
+        + ([_span(one.bound)] if one.bound else [])
+        for one in ranking.ensembles
+    ]
+    return Table(["members", "accuracy", "90% interval", "bound"][: len(rows[0])], rows, terminal_rows=5)
+
+
+def _member_table(ranking: Ranking) -> Table:
+    rows = [
+        [one.name, percent(one.accuracy.value), percent_range(one.accuracy), _note(one)]
+        for one in ranking.members
+    ]
+    width = 4 if any(row[-1] for row in rows) else 3
+    return Table(["member", "accuracy", "90% interval", "note"][:width], [row[:width] for row in rows], 12)
+
+
+def _note(member: Member) -> str:
+    fault = member.fault or (member.copy_of and f"copy of {member.copy_of}")
+    return ", ".join(filter(None, [fault, member.answered < 1 and f"answered {percent(member.answered)}"]))
+
+
+def _span(bound: Bound) -> str:
+    return f"{bound.high:,}" if bound.low == bound.high else f"{bound.low:,} to {bound.high:,}"
+
+
+def _guarantees(bound: Bound) -> Iterator[Block]:
+    proved = bound.guarantees
+    yield Paragraph(
+        "A cell is a group of samples on which every member gives the same answers. Whatever the true classes are:"
+    )
+    if proved.least_strays is not None:
+        share = percent(proved.least_strays / bound.samples)
+        yield Finding(
+            f"At least {proved.least_strays:,} samples ({share}) lie outside their class's main cell."
+        )
+    of_all = "" if proved.same_class_pairs is None else f" of the {proved.same_class_pairs:,}"
+    yield Finding(f"At most {proved.most_pairs_kept:,}{of_all} same-class pairs share a cell.")
+    yield Finding(f"At least {proved.least_false_pairs:,} different-class pairs share a cell.")
+    if proved.most_correct is not None:
+        yield Finding(
+            f"If each class is given one cell, at most {proved.most_correct:,} samples are right.",
+            "A vote merges cells, so it can do better.",
+        )
+
+
+def _label(member: Member) -> str:
+    return member.name if len(member.name) <= 28 else f"{member.name[:10]}…{member.name[-17:]}"
+
+
+def _draw_members(ranking: Ranking, axes: "Axes") -> None:
+    members = ranking.members[:_MOST_CHARTED]
+    for row, member in enumerate(members):
+        colour = "C1" if member.name in ranking.ensembles[0].members else "C0"
+        axes.hlines(row, member.accuracy.low, member.accuracy.high, color=colour, alpha=0.4, linewidth=3)
+        axes.plot(member.accuracy.value, row, "o", color=colour, markersize=5)
+    axes.axvline(
+        ranking.ensembles[0].accuracy.value, color="C1", linestyle="--", linewidth=1, label="ensemble"
+    )
+    axes.set_yticks(range(len(members)), map(_label, members))
+    axes.set_ylim(len(members) - 0.4, -0.6)
+    axes.xaxis.set_major_formatter("{x:.1%}")
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
+
+
+def _draw_agreement(ranking: Ranking, axes: "Axes") -> None:
+    import numpy as np
+
+    count = len(ranking.members)
+    between = np.ma.masked_array(ranking.agreement, np.eye(count))
+    # A few poor members would otherwise take up the whole scale.
+    image = axes.imshow(between, vmin=np.quantile(between.compressed(), 0.2), interpolation="none")
+    axes.figure.colorbar(image, format="{x:.0%}", shrink=0.6, extend="min")
+    rows = range(0, count, 1 + count // 70)
+    names, points = [_label(ranking.members[row]) for row in rows], min(9, 300 / len(rows))
+    axes.set_yticks(rows, names, fontsize=points)
+    axes.set_xticks(rows, names, fontsize=points, rotation=90)
+    axes.tick_params(length=0)
