@@ -45,3 +45,11 @@ def untrained_backbones(monkeypatch):
         return net
 
     monkeypatch.setattr(timm, "create_model", untrained)
+
+
+@pytest.fixture
+def archive(patterns, tmp_path):
+    data, path = patterns(), tmp_path / "patterns.npz"
+    train, test = data.train, data.test
+    np.savez(path, x_train=train.images, y_train=train.labels, x_test=test.images, y_test=test.labels)
+    return path

@@ -8,7 +8,7 @@ from foretrain.nets.layers import IMAGE_SHAPE
 
 @torch.no_grad()
 def params_and_macs(net: nn.Module) -> tuple[int, int]:
-    """Parameters, and the convs' and linear layers' multiply-adds for one image. Leaves evaluation mode on."""
+    """Parameters, and the convs' and linear layers' multiply-adds for an image. Leaves evaluation mode on."""
     macs = []
 
     def record(module: nn.Module, inputs: object, output: Tensor) -> None:
