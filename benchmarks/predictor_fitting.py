@@ -57,7 +57,7 @@ def fit_model(measured: Measured, mask: np.ndarray, members: int = MEMBERS) -> M
 
 
 def _descend(positions, task_traits, ranges, nets, tasks, accuracy, members):
-    """All members at once, each from its own start."""
+    """All members at once. Each weighs the nets at random, so they disagree where evidence is thin."""
     generator = torch.Generator().manual_seed(0)
     odds = logit(accuracy)
     positions, task_traits, ranges, accuracy, odds = (
@@ -80,6 +80,8 @@ def _descend(positions, task_traits, ranges, nets, tasks, accuracy, members):
         "ceiling": start(1),
     }
     own_sensitivity, own_headroom = start(len(ranges), DEFICITS), start(len(ranges))
+    draws = torch.empty(members, len(positions)).exponential_(generator=generator)[:, nets]
+    emphasis = draws / draws.sum(1, keepdim=True)
     optimizer = torch.optim.Adam([*weights.values(), own_sensitivity, own_headroom])
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.03, total_steps=STEPS, pct_start=0.1)
     for _ in range(STEPS):
@@ -94,7 +96,7 @@ def _descend(positions, task_traits, ranges, nets, tasks, accuracy, members):
         penalty = sum(rate * weights[name].square().sum() for name, rate in PENALTIES.items())
         penalty = penalty + TASK_PENALTY * (own_sensitivity.square().sum() + own_headroom.square().sum())
         optimizer.zero_grad()
-        (loss.mean(1).sum() + penalty).backward()
+        ((loss * emphasis).sum() + penalty).backward()
         optimizer.step()
         schedule.step()
     return {name: part.detach().double().numpy() for name, part in weights.items()}
@@ -103,25 +105,31 @@ def _descend(positions, task_traits, ranges, nets, tasks, accuracy, members):
 def with_errors(model: Model, unseen: Unseen) -> Model:
     """The Gaussian process by maximum likelihood, then the intervals' ends from the misses' own quantiles."""
     start = np.log(
-        Errors(forecast=1, least=0.1, disagreement=1, sensitivity=0.1, alike=0.2, length=1, seed=0.1)
+        Errors(forecast=1, least=0.02, deficit=0.1, disagreement=1, sensitivity=0.5, seed=0.3, length=1)
     )
 
     def surprise(logs: np.ndarray) -> float:
         errors, total = Errors(*np.exp(logs)), np.square(logs - start).sum() / 2
         for profile, guess, accuracy in unseen:
-            points = Points.of(guess, profile, errors)
-            factor = np.linalg.cholesky(points.covariance(points, 1.0, errors) + np.diag(points.noise))
-            total += np.square(np.linalg.solve(factor, logit(accuracy) - points.odds)).sum() / 2
+            factor = np.linalg.cholesky(_covariance(profile, guess, errors))
+            total += np.square(np.linalg.solve(factor, logit(accuracy) - guess.odds)).sum() / 2
             total += np.log(factor.diagonal()).sum()
         return total
 
     errors = Errors(*np.exp(minimize(surprise, start, method="L-BFGS-B", options={"ftol": 1e-4}).x))
-    misses = [
-        (logit(accuracy) - guess.odds) / np.sqrt(Points.of(guess, profile, errors).variance(errors))
-        for profile, guess, accuracy in unseen
-    ]
-    quantiles = np.quantile(np.concatenate(misses), [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+    cold, informed = [], []
+    for profile, guess, accuracy in unseen:
+        covariance, misses = _covariance(profile, guess, errors), logit(accuracy) - guess.odds
+        precision = np.linalg.inv(covariance)
+        cold.extend(misses / np.sqrt(covariance.diagonal()))
+        informed.extend(precision @ misses / np.sqrt(precision.diagonal()))  # given the task's other runs
+    quantiles = np.quantile([cold, informed], [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=1).T
     return Model({**model.weights, "errors": np.array(errors), "quantiles": quantiles})
+
+
+def _covariance(profile: Profile, guess: Guess, errors: Errors) -> np.ndarray:
+    points = Points.of(guess, profile, errors)
+    return points.covariance(points, 1.0, errors) + np.diag(points.noise)
 
 
 def fit_all(measured: Measured) -> tuple[dict[str, Model], Model]:

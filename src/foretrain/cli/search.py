@@ -84,9 +84,10 @@ def search(
             cache=not no_cache,
             progress=progress,
         )
-    show(result, as_json, report)
     if out:
         result.best.save(out)
+    show(result, as_json, report)
+    if out:
         print(f"Wrote {out}", file=sys.stderr)
 
 

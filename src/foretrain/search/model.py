@@ -1,8 +1,8 @@
 """The shipped model: how much of a dataset's attainable accuracy an architecture keeps.
 
-Accuracy is taken as log-odds. A dataset's headroom is the distance from always naming its largest class to its
-forecast. Small nets turn an architecture's features into a few deficits, the dataset's traits say how much each
-deficit hurts, and the share of the headroom kept is exp(-their weighted sum).
+Accuracy is taken as log-odds. A dataset's headroom is the distance from always naming its largest class to
+its forecast. Small nets turn an architecture's features into a few deficits, the dataset's traits say how
+much each deficit hurts, and the share of the headroom kept is exp(-their weighted sum).
 """
 
 from dataclasses import dataclass

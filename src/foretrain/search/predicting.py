@@ -39,8 +39,8 @@ def predict(
 ) -> Prediction:
     """Forecast the test accuracy of each architecture after `train`'s default run.
 
-    `data` is anything that `load` reads. `architectures` is one or a list of: an ARCH file, a net's name, a list
-    of layer records or of their dicts, or a candidate from an earlier result.
+    `data` is anything that `load` reads. `architectures` is one or a list of: an ARCH file, a net's name,
+    a list of layer records or of their dicts, or a candidate from an earlier result.
     """
     given = [architectures] if _is_single(architectures) else list(architectures)
     if not given:
@@ -107,13 +107,12 @@ def candidates(
 def basis(predictor: Predictor, shown: Sequence[Candidate], *findings: Finding) -> dict[str, Any]:
     """The fields that `Prediction` and `Search` share."""
     profile = predictor.profile
-    here = sum(run.digest == profile.digest for run in predictor.runs)
     return {
         "dataset": profile.dataset,
         "forecast": profile.forecast,
         "steps": architecture_steps(profile.dataset.n_train),
-        "runs_on_this_dataset": here,
-        "runs_on_other_datasets": len(predictor.runs) - here,
+        "runs_on_this_dataset": predictor.runs_here,
+        "runs_on_other_datasets": len(predictor.runs) - predictor.runs_here,
         "findings": (*findings, *_doubts(profile, shown)),
     }
 
@@ -122,7 +121,7 @@ def _doubts(profile: Profile, shown: Sequence[Candidate]) -> Iterable[Finding]:
     if strange := [candidate.name for candidate in shown if not candidate.familiar]:
         more = f" and {len(strange) - _NAMES_SHOWN:,} more" if len(strange) > _NAMES_SHOWN else ""
         yield Finding(
-            f"Few measured nets are like {', '.join(strange[:_NAMES_SHOWN])}{more}, so the interval is wider.",
+            f"Few measured nets are like {', '.join(strange[:_NAMES_SHOWN])}{more}: expect a larger error.",
             "Each run of `foretrain train` teaches the predictor about nets like it.",
             warning=True,
         )

@@ -1,8 +1,8 @@
 """The shipped model, corrected by the user's runs, with intervals.
 
-The model's errors are a Gaussian process. A dataset's forecast is off for all of its nets at once; the dataset
-may be more or less sensitive than its traits suggest; and like architectures err alike, on any dataset and more
-so on one. So each run moves and narrows the predictions near it, and nothing has to be fitted again.
+The model's errors are a Gaussian process. A dataset's forecast is off for all of its nets at once; the
+dataset may be more or less sensitive than its traits suggest; and like architectures err alike, on any
+dataset and more so on one. So each run moves and narrows the predictions near it, with no refit.
 """
 
 from collections import defaultdict
@@ -24,7 +24,7 @@ MAX_RUNS = 1000
 
 _BATCH = 1024
 _SHARED = 0.5  # of the error that like architectures have in common, the part that carries across datasets
-_NOVELTY_COST = 0.5  # deficit added to the error's scale for each unit of novelty beyond 1
+_NOVELTY_COST = 0.15  # share of the headroom added to the error's scale for each unit of novelty beyond 1
 _OUTLIER = 3.0  # deviations; a run that diverged says little about its neighbours
 _UNKNOWN_REACH = 0.5  # in log-odds, of a stored forecast, whose interval the database does not keep
 
@@ -34,11 +34,11 @@ class Errors(NamedTuple):
 
     forecast: float  # times the forecast's own deviation
     least: float  # the scale of a flawless net's error, as a share of the headroom
-    disagreement: float
-    sensitivity: float
-    alike: float
-    length: float
-    seed: float
+    deficit: float  # what the share lost adds to that scale
+    disagreement: float  # and what the members' deviation adds
+    sensitivity: float  # times the scale: the error that a dataset's nets share
+    seed: float  # times the scale
+    length: float  # the distance over which nets stop erring alike
 
 
 @dataclass(frozen=True)
@@ -54,19 +54,21 @@ class Points:
     @classmethod
     def of(cls, guess: Guess, profile: Profile, errors: Errors) -> "Points":
         forecast = (logit(profile.forecast.high) - logit(profile.forecast.low)) / (2 * NORMAL_QUANTILE)
-        doubt = errors.disagreement * guess.disagreement + _NOVELTY_COST * np.clip(guess.novelty - 1, 0, 2)
-        scale = guess.headroom * (errors.least + np.maximum(1 - guess.share, 0) + doubt)
+        scale = guess.headroom * (
+            errors.least
+            + errors.deficit * np.maximum(1 - guess.share, 0)
+            + errors.disagreement * guess.disagreement
+            + _NOVELTY_COST * np.clip(guess.novelty - 1, 0, 2)
+        )
         accuracy = sigmoid(guess.odds)
         noise = (errors.seed * scale) ** 2 + 1 / (profile.dataset.n_test * accuracy * (1 - accuracy) + 1)
         return cls(guess.position, guess.odds, errors.forecast * forecast * guess.share, scale, noise)
 
     def variance(self, errors: Errors) -> Floats:
-        return self.ceiling**2 + self.scale**2 * (errors.sensitivity**2 + errors.alike**2) + self.noise
+        return self.ceiling**2 + self.scale**2 * (errors.sensitivity**2 + 1) + self.noise
 
     def covariance(self, other: "Points", same_dataset: Floats | float, errors: Errors) -> Floats:
-        alike = errors.alike**2 * np.exp(
-            -np.sqrt(squared_distances(self.position, other.position)) / errors.length
-        )
+        alike = np.exp(-np.sqrt(squared_distances(self.position, other.position)) / errors.length)
         within = errors.sensitivity**2 + (1 - _SHARED) * alike
         scaled = np.outer(self.scale, other.scale) * (_SHARED * alike + same_dataset * within)
         return scaled + same_dataset * np.outer(self.ceiling, other.ceiling)
@@ -85,19 +87,25 @@ class Predictor:
         self.model, self.profile = model, profile
         self._errors = Errors(*model.weights["errors"])
         self.runs = sorted(runs, key=lambda run: run.digest == profile.digest)[-MAX_RUNS:]
+        self.runs_here = sum(run.digest == profile.digest for run in self.runs)
         if self.runs:
             self._learn()
 
     def predict(self, architectures: Sequence[Architecture]) -> list[Predicted]:
         predicted = []
-        below, above = self.model.weights["quantiles"]
+        cold, informed = self.model.weights["quantiles"]  # with no runs on the dataset, and with many
+        below, above = informed + (cold - informed) / (1 + self.runs_here)
+        ceiling, highest = logit([self.profile.forecast.value, self.profile.forecast.high])
         for start in range(0, len(architectures), _BATCH):
             guess, points, odds, covariance = self._corrected(architectures[start : start + _BATCH])
             variance, novelty = points.variance(self._errors), guess.novelty
             if self.runs:
                 variance -= np.square(covariance @ self._whitener.T).sum(1)
                 novelty = np.minimum(novelty, self.model.novelty(guess.position, self._seen.position))
-            bounds = sigmoid(odds[:, None] + np.sqrt(variance)[:, None] * [0, below, above])
+            deviation = np.sqrt(variance)
+            # Doubt about a net is no reason to think that it far outdoes the reference nets.
+            high = np.minimum(odds + above * deviation, np.maximum(odds, ceiling) + highest - ceiling)
+            bounds = sigmoid(np.stack([odds, odds + below * deviation, high], axis=1))
             pairs = zip(bounds.tolist(), novelty.tolist(), strict=True)
             predicted += [Predicted(Interval(*bound), distance) for bound, distance in pairs]
         return predicted

@@ -1,7 +1,7 @@
 """What the predictor sees of a dataset.
 
-The forecast says how well a strong net does. Two linear classifiers say how much of that a weak net keeps: one
-sees only local texture and colour, as a shallow net with a global pool does; the other sees only coarse layout.
+The forecast says how well a strong net does. Two linear classifiers say how much of that a weak net keeps:
+one sees only local texture and colour, as a shallow net with a global pool does; the other, coarse layout.
 """
 
 from dataclasses import dataclass

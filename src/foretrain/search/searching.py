@@ -75,9 +75,10 @@ def search_with(
 
     if price(SMALLEST) is None:
         least = cost(SMALLEST, classes)
+        tight = "--max-params" if least.params > most_params else "--max-macs"
         raise InputError(
-            f"No net fits these limits: with {classes:,} classes, the smallest has {least.params:,} parameters "
-            f"and {least.macs:,} multiply-adds. Raise {'--max-params' if least.params > most_params else '--max-macs'}."
+            f"No net fits these limits: with {classes:,} classes, the smallest that search knows has "
+            f"{least.params:,} parameters and {least.macs:,} multiply-adds. Raise {tight}."
         )
     nets, scored = evolve(
         predictor.cautious_odds,
@@ -107,7 +108,7 @@ def _cheapest_reaching(front: Sequence[Candidate], goal: float) -> tuple[Candida
         return likely[0], []
     top = front[-1].accuracy
     expected = f"{top.value:.1%} ({top.low:.1%} to {top.high:.1%})"
-    remedy = "Lower --min-accuracy, raise any limit on cost, or see in `foretrain estimate` what more data would bring."
+    remedy = "Lower --min-accuracy, raise any limit on cost, or see what more data brings in `estimate`."
     if top.value < goal:
         raise InputError(
             f"No net is likely to reach {goal:.1%}: the best found should reach {expected}. {remedy}"

@@ -122,8 +122,9 @@ def _basis(result: Basis) -> Paragraph:
     counts = {"this dataset": result.runs_on_this_dataset, "others": result.runs_on_other_datasets}
     runs = ", ".join(f"{count:,} on {where}" for where, count in counts.items() if count)
     return Paragraph(
-        f"These are test accuracies after {result.steps:,} steps of the standard recipe, as `foretrain train` runs "
-        f"it. Large reference nets, trained for longer, should reach {percent_with_range(result.forecast)}."
+        f"These are test accuracies after {result.steps:,} steps of the standard recipe, as "
+        "`foretrain train` runs it. Large reference nets, trained for longer, should reach "
+        f"{percent_with_range(result.forecast)}."
         + (f" Corrected by runs in your database: {runs}." if runs else "")
     )
 

@@ -1,0 +1,123 @@
+"""Refits the shipped predictor, and redoes its tables and figure: python -m benchmarks.predictor CORPUS
+
+Run it again whenever results/forecast.csv changes. Every figure is on runs whose dataset family and
+architecture the model had not seen, with the forecast that was made without that family.
+"""
+
+import sys
+from dataclasses import astuple, replace
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from benchmarks import predictor_paper
+from benchmarks.corpus import RESULTS, read_rows
+from benchmarks.predictor_data import FIGURES, Measured, read_measured, write_baselines, write_table
+from benchmarks.predictor_fitting import fit_all
+from benchmarks.predictor_rivals import REGRESSORS, rank_pairs, regress
+from foretrain.experiments.database import shipped_runs
+from foretrain.nets.cost import cost
+from foretrain.search.model import SHIPPED, Model
+from foretrain.search.predictor import Predictor
+
+OWN_RUNS = (0, 1, 5, 20)
+GROUPS = 5
+
+
+def left_out(measured: Measured, models: dict[str, Model], own_runs: int = 0) -> np.ndarray:
+    """Each run's value, low and high, after `own_runs` other runs on its task."""
+    rng, intervals = np.random.default_rng(0), np.zeros((len(measured.accuracy), 3))
+    for profile, rows in measured.by_task():
+        for group in np.array_split(rng.permutation(rows), GROUPS):
+            others = rows[~np.isin(measured.nets[rows], measured.nets[group])]
+            runs = [replace(shipped_runs()[row], digest=profile.digest) for row in rng.permutation(others)]
+            predictor = Predictor(models[measured.families[rows[0]]], profile, runs[:own_runs])
+            predicted = predictor.predict([measured.layers[row] for row in group])
+            intervals[group] = [astuple(each.accuracy) for each in predicted]
+    return intervals
+
+
+def figures_of(measured: Measured, predicted: np.ndarray) -> dict[str, float]:
+    return {"tau": measured.tau(predicted), **errors_of(measured, predicted)}
+
+
+def errors_of(measured: Measured, predicted: np.ndarray) -> dict[str, float]:
+    return {
+        "r_squared": measured.r_squared(predicted),
+        "mean_error": np.abs(predicted - measured.accuracy).mean(),
+    }
+
+
+def interval_figures(accuracy: np.ndarray, intervals: np.ndarray) -> dict[str, float]:
+    _, low, high = intervals.T
+    return {
+        "coverage": np.mean((low <= accuracy) & (accuracy <= high)),
+        "median_width": np.median(high - low),
+    }
+
+
+def draw(measured: Measured, panels: dict[str, np.ndarray]) -> None:
+    figure = Figure(figsize=(12, 3.4), layout="constrained")
+    for axes, (title, predicted) in zip(figure.subplots(1, 4, sharey=True), panels.items(), strict=True):
+        axes.plot([0, 100], [0, 100], color="grey", linewidth=0.8)
+        axes.scatter(100 * measured.accuracy, 100 * predicted, s=5, alpha=0.4, linewidths=0)
+        axes.text(3, 92, f"R² {measured.r_squared(predicted):.2f}, tau {measured.tau(predicted):.2f}")
+        axes.set(xlabel="measured accuracy (%)", xlim=(0, 100), ylim=(0, 100))
+        axes.set_title(title, fontsize=11)
+    figure.axes[0].set_ylabel("predicted accuracy (%)")
+    FIGURES.mkdir(parents=True, exist_ok=True)
+    figure.savefig(FIGURES / "predictor.png", dpi=110)
+
+
+def main(corpus: Path) -> None:
+    write_baselines(corpus)
+    measured = read_measured(corpus)
+    models, whole = fit_all(measured)
+    whole.save(SHIPPED)
+
+    after = {count: left_out(measured, models, count) for count in OWN_RUNS}
+    learning = [
+        {"own_runs": count, **errors_of(measured, found[:, 0]), **interval_figures(measured.accuracy, found)}
+        for count, found in after.items()
+    ]
+    by_task = [
+        {
+            "task": profile.digest,
+            "runs": len(rows),
+            **interval_figures(measured.accuracy[rows], after[0][rows]),
+        }
+        for profile, rows in measured.by_task()
+    ]
+    kept = read_rows(predictor_paper.PREDICTIONS)
+    panels = {
+        title: np.array([float(row[key]) for row in kept]) for key, title in predictor_paper.VARIANTS.items()
+    }
+    panels["foretrain"] = after[0][:, 0]
+    draw(measured, panels)
+    rankings = {
+        "multiply-adds": np.array([cost(layers, 10).macs for layers in measured.layers]),
+        "pairwise ranking": rank_pairs(measured),
+    }
+    rivals = {name: regress(measured, regressor) for name, regressor in REGRESSORS.items()}
+    comparison = [
+        *(
+            {"model": name, "tau": measured.tau(order), "r_squared": "", "mean_error": ""}
+            for name, order in rankings.items()
+        ),
+        *(
+            {"model": name.replace(",", ""), **figures_of(measured, found)}
+            for name, found in (rivals | panels).items()
+        ),
+    ]
+    for name, rows in {
+        "predictor": comparison,
+        "predictor_runs": learning,
+        "predictor_tasks": by_task,
+    }.items():
+        write_table(rows, RESULTS / f"{name}.csv")
+        print((RESULTS / f"{name}.csv").read_text())
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

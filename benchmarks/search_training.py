@@ -1,0 +1,52 @@
+"""The search benchmark's second step: trains a task's nets together, the most needed first."""
+
+import time
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from benchmarks.corpus import load_task, read_tasks
+from benchmarks.search_trials import FOUND, read_trials, write_trials
+from foretrain.nets.building import build
+from foretrain.training.devices import pick_device
+from foretrain.training.engine import Training, advance_together
+from foretrain.training.examples import Examples
+from foretrain.training.recipes import STANDARD, architecture_steps
+
+URGENCY = {"main": 0, "repeat": 0, "other": 1, "named": 2}
+
+
+def train(corpus: Path, out: Path, device: str | None, seconds: float, smoke_steps: int | None) -> None:
+    start, done = time.monotonic(), read_trials(out)
+    tasks = {task.task: task for task in read_tasks(corpus)}
+    steps = {name: smoke_steps or architecture_steps(task.n_train) for name, task in tasks.items()}
+    known = {trial.key for trial in done if trial.steps == steps[trial.task]}
+    batches = {}
+    for trial in sorted(read_trials(FOUND), key=lambda trial: (URGENCY[trial.kind], steps[trial.task])):
+        if trial.key not in known:
+            batches.setdefault((URGENCY[trial.kind], trial.task), []).append(trial)
+    for (_, name), trials in batches.items():
+        if time.monotonic() - start > seconds:
+            break
+        data, recipe = load_task(corpus, tasks[name]), replace(STANDARD, flip=tasks[name].flip)
+        examples = Examples(data.train.images, data.train.labels, pick_device(device))
+        runs = [
+            Training(
+                partial(build, trial.layers, len(data.classes)),
+                examples,
+                recipe,
+                steps=steps[name],
+                seed=trial.seed,
+            )
+            for trial in trials
+        ]
+        advance_together(runs)
+        accuracies = [round(run.accuracy(data.test.images, data.test.labels), 4) for run in runs]
+        done += [
+            msgspec.structs.replace(trial, steps=steps[name], accuracy=accuracy)
+            for trial, accuracy in zip(trials, accuracies, strict=True)
+        ]
+        write_trials(done, out)
+        print(f"{time.monotonic() - start:4.0f} s  {name}: {accuracies}", flush=True)

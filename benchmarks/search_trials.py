@@ -1,0 +1,42 @@
+"""What the steps of the search benchmark hand to one another."""
+
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from benchmarks.corpus import RESULTS
+from foretrain.core.files import replacing
+from foretrain.core.interval import Interval
+from foretrain.nets.architecture import Architecture
+
+FOUND = RESULTS / "search_found.jsonl"
+TRAINED = RESULTS / "search_trained.jsonl"
+MAX_MACS = 5_000_000
+
+
+class Trial(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One run to make. `main` and `other` are found nets, on the five main tasks and on the rest."""
+
+    task: str
+    kind: Literal["main", "repeat", "other", "named"]
+    name: str
+    layers: Architecture
+    predicted: Interval
+    seed: int
+    measured: float | None = None  # for a repeat of a run of the corpus
+    steps: int | None = None
+    accuracy: float | None = None
+
+    @property
+    def key(self) -> tuple:
+        return self.task, self.layers, self.seed
+
+
+def read_trials(path: Path) -> list[Trial]:
+    return msgspec.json.Decoder(Trial).decode_lines(path.read_bytes()) if path.exists() else []
+
+
+def write_trials(trials: list[Trial], path: Path) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(msgspec.json.Encoder().encode_lines(trials))
