@@ -50,3 +50,12 @@ def test_neither_the_images_nor_another_table_are_written_over(trained, folder, 
         foretrain.classify(trained.model, folder, out=folder / "p.csv")
     assert (tmp_path / "labels.csv").read_text() == "id,label\na.png,cat\n"
     assert not (folder / "p.csv").exists()
+
+
+def test_rows_keep_their_order_across_batches(trained):
+    labels = np.random.default_rng(0).integers(3, size=20_000)
+    tints = (75 + 100 * np.eye(3)).astype(np.uint8)[labels]
+    images = np.ascontiguousarray(np.broadcast_to(tints[:, None, None], (len(labels), 32, 32, 3)))
+    result = foretrain.classify(trained.model, images)
+    assert result.predictions == tuple(("=1+1", "<b>green", "파랑")[label] for label in labels)
+    assert len(set(result.ids)) == len(labels)

@@ -5,7 +5,19 @@ from typing import Annotated
 
 import typer
 
-from foretrain.cli.options import DATA_HELP, Cluster, Device, Json, NoCache, Report, Seed
+from foretrain.cli.options import (
+    DATA_HELP,
+    Cluster,
+    Device,
+    ImageColumn,
+    Json,
+    LabelColumn,
+    NoCache,
+    Report,
+    Seed,
+    SplitColumn,
+    with_columns,
+)
 from foretrain.cli.output import progress_bar, show
 
 app = typer.Typer()
@@ -32,6 +44,9 @@ def run(
     data: Annotated[list[Path], typer.Argument(metavar="DATA...", help=DATA_HELP)],
     count: Annotated[int, typer.Option(metavar="N", help="Architectures for each dataset.")] = 10,
     max_macs: Annotated[str, typer.Option(metavar="N", help="Their most multiply-adds an image.")] = "20M",
+    image_column: ImageColumn = None,
+    label_column: LabelColumn = None,
+    split_column: SplitColumn = None,
     seed: Seed = 0,
     device: Device = None,
     cluster: Cluster = None,
@@ -44,7 +59,7 @@ def run(
 
     with progress_bar() as progress:
         result = run_experiments(
-            *data,
+            *(with_columns(path, image_column, label_column, split_column, seed, progress) for path in data),
             count=count,
             max_macs=max_macs,
             seed=seed,

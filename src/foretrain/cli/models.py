@@ -6,7 +6,18 @@ from typing import Annotated
 
 import typer
 
-from foretrain.cli.options import Data, Device, Json, NoCache, Report, Seed
+from foretrain.cli.options import (
+    Data,
+    Device,
+    ImageColumn,
+    Json,
+    LabelColumn,
+    NoCache,
+    Report,
+    Seed,
+    SplitColumn,
+    with_columns,
+)
 from foretrain.cli.output import progress_bar, show
 
 app = typer.Typer()
@@ -36,6 +47,9 @@ def train(
     no_forecast: Annotated[
         bool, typer.Option("--no-forecast", help="Skip the forecast, and do not record the run.")
     ] = False,
+    image_column: ImageColumn = None,
+    label_column: LabelColumn = None,
+    split_column: SplitColumn = None,
     seed: Seed = 0,
     device: Device = None,
     no_cache: NoCache = False,
@@ -47,7 +61,7 @@ def train(
 
     with progress_bar() as progress:
         result = training.train(
-            data,
+            with_columns(data, image_column, label_column, split_column, seed, progress),
             architecture,
             out=out,
             recipe=recipe,
@@ -72,6 +86,7 @@ def classify(
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Write each class's probability, not the likeliest class.")
     ] = False,
+    image_column: ImageColumn = None,
     device: Device = None,
     as_json: Json = False,
     report: Report = None,
@@ -81,7 +96,13 @@ def classify(
 
     with progress_bar() as progress:
         result = classifying.classify(
-            model, images, out=out, probabilities=probabilities, device=device, progress=progress
+            model,
+            images,
+            out=out,
+            probabilities=probabilities,
+            image_column=image_column,
+            device=device,
+            progress=progress,
         )
     show(result, as_json, report)
 

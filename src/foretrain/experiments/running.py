@@ -56,7 +56,7 @@ class Runner:
     """Where and how plans are trained. The device is picked where the work runs."""
 
     device: str | None = None
-    checkpoints: bool = True
+    cache: bool = True
     progress: Progress = silent
 
     def fit(self, splits: Splits, plan: Plan, stage: str) -> tuple[Training, int]:
@@ -64,9 +64,7 @@ class Runner:
         examples = Examples(splits.train.images, splits.train.labels, pick_device(self.device))
         make = partial(make_net, plan.layers, plan.net, splits.classes)
         training = Training(make, examples, plan.recipe, steps=plan.steps, seed=plan.seed)
-        return training, run_to_end(
-            training, checkpoints=self.checkpoints, progress=self.progress, stage=stage
-        )
+        return training, run_to_end(training, checkpoints=self.cache, progress=self.progress, stage=stage)
 
     def accuracy(self, splits: Splits, task: tuple[Plan, str]) -> float:
         """The test accuracy of a plan, which comes with its stage's name."""

@@ -50,13 +50,16 @@ class Run:
 
     @property
     def comparable(self) -> bool:
-        """Whether it is layer records trained as the shipped runs were: what the predictor may learn from."""
-        standard = self.recipe == STANDARD.name and self.steps == architecture_steps(self.n_train)
-        return standard and self.layers is not None
+        return is_comparable(self.layers, self.recipe, self.steps, self.n_train)
 
     def to_dict(self) -> dict[str, Any]:
         fields = msgspec.json.decode(msgspec.json.encode(self))
         return {"id": self.id, "comparable": self.comparable, **fields}
+
+
+def is_comparable(layers: tuple[Layer, ...] | None, recipe: str, steps: int, n_train: int) -> bool:
+    """Layer records trained as the shipped runs were: all that the predictor learns from, or speaks of."""
+    return layers is not None and recipe == STANDARD.name and steps == architecture_steps(n_train)
 
 
 def experiment_id(

@@ -1,6 +1,8 @@
 """A model over unlabelled images, to a table that `ensemble` reads."""
 
 import os
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +12,15 @@ from foretrain.core.errors import InputError
 from foretrain.core.progress import Progress, silent
 from foretrain.core.tables import read_table, write_csv
 from foretrain.data.dataset import Skipped
-from foretrain.data.unlabelled import load_unlabelled
+from foretrain.data.unlabelled import ImageBatch, load_unlabelled
 from foretrain.data.vetting import skipped_findings
 from foretrain.models.cards import refuse_inside
 from foretrain.models.model import Model, load_model
 from foretrain.models.results import Classification
 
 ID, PREDICTION = "id", "prediction"
+
+_IMAGES_AT_ONCE = 8192
 
 
 def classify(
@@ -25,6 +29,7 @@ def classify(
     *,
     out: str | os.PathLike[str] | None = None,
     probabilities: bool = False,
+    image_column: str | None = None,
     device: str | None = None,
     progress: Progress = silent,
 ) -> Classification:
@@ -42,7 +47,10 @@ def classify(
     ids: list[str] = []
     skipped: list[Skipped] = []
     winners, shares = [], []
-    for batch in load_unlabelled(images, preprocessing=model.card.preprocessing, progress=progress):
+    batches = load_unlabelled(
+        images, preprocessing=model.card.preprocessing, image_column=image_column, progress=progress
+    )
+    for batch in _joined(batches):
         batch_shares = model.probabilities(batch.images)
         ids += batch.names
         skipped += batch.skipped
@@ -72,6 +80,22 @@ def classify(
         predictions=tuple(predictions),
         probabilities=table,
     )
+
+
+def _joined(batches: Iterator[ImageBatch]) -> Iterator[ImageBatch]:
+    """Long turns, so that the decoder's threads and the net's do not fight over the cores."""
+    for first in batches:
+        parts, count = [], 0
+        for part in chain([first], batches):
+            parts.append(part)
+            count += len(part.names)
+            if count >= _IMAGES_AT_ONCE:
+                break
+        yield ImageBatch(
+            [name for part in parts for name in part.names],
+            np.concatenate([part.images for part in parts]),
+            [entry for part in parts for entry in part.skipped],
+        )
 
 
 def _check_destination(out: Path, classes: tuple[str, ...], probabilities: bool) -> None:

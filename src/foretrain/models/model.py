@@ -13,15 +13,12 @@ from torch import Tensor, nn
 
 from foretrain.core.errors import InputError
 from foretrain.core.files import replacing
-from foretrain.core.progress import Progress, silent
 from foretrain.data.pixels import SIDE
 from foretrain.experiments.running import make_net
 from foretrain.models.cards import CARD, WEIGHTS, Card, check_destination, model_folder, read_card
 from foretrain.training.applying import outputs
 from foretrain.training.devices import pick_device
 from foretrain.training.examples import Standardisation, Standardiser
-
-_IMAGES_AT_ONCE = 4096
 
 
 class Model(nn.Module):
@@ -40,7 +37,7 @@ class Model(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         return self.net((images - self.mean) / self.deviation)
 
-    def probabilities(self, images: NDArray[np.uint8], *, progress: Progress = silent) -> NDArray[np.float32]:
+    def probabilities(self, images: NDArray[np.uint8]) -> NDArray[np.float32]:
         """(N, classes) for uint8 images (N, 32, 32, 3), such as a loaded dataset's."""
         images = np.asarray(images)
         if images.dtype != np.uint8 or images.shape[1:] != (SIDE, SIDE, 3):
@@ -48,13 +45,10 @@ class Model(nn.Module):
                 f"The images are {images.dtype} of shape {images.shape}, not uint8 (N, 32, 32, 3). "
                 "`foretrain.classify` takes others."
             )
+        if not len(images):
+            return np.empty((0, len(self.classes)), np.float32)
         standardise = Standardiser(Standardisation(self.card.mean, self.card.deviation), self.mean.device)
-        shares = np.empty((len(images), len(self.classes)), np.float32)
-        for start in range(0, len(images), _IMAGES_AT_ONCE):
-            progress("Classifying", start, len(images))
-            part = slice(start, start + _IMAGES_AT_ONCE)
-            shares[part] = outputs(self.net, images[part], standardise).softmax(1).cpu().numpy()
-        return shares
+        return outputs(self.net, images, standardise).softmax(1).cpu().numpy()
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write to a new or empty folder, or over an earlier model."""

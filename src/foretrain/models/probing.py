@@ -42,7 +42,7 @@ def hold_contest(data: Dataset, plan: Plan, runner: Runner) -> ProbeContest | No
             key,
             float,
             lambda: runner.accuracy(splits, (contestant, stage)),
-            enabled=runner.checkpoints,
+            enabled=runner.cache,
         )
 
     return ProbeContest(

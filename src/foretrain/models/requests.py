@@ -1,33 +1,18 @@
 """What a user asks `train` for, checked and turned into a plan."""
 
-import os
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 from foretrain.core.errors import InputError
 from foretrain.experiments.plans import Plan
-from foretrain.nets.architecture import Architecture, parse_architecture, read_architecture
+from foretrain.nets.architecture import Architecture
 from foretrain.nets.cost import cost
-from foretrain.nets.named import NAMES, find_name, named_layers
+from foretrain.nets.named import named_layers
 from foretrain.training.recipes import PAPER, STANDARD, Recipe, architecture_steps, steps_for_epochs
 
 RECIPES = {recipe.name: recipe for recipe in (STANDARD, PAPER)}
 MAX_STEPS = 10_000_000
 MAX_PARAMS = 250_000_000
 MAX_ACTIVATION_BYTES = 32 * 2**20  # an image; a batch keeps 256 of them, and as much again for norms
-
-
-def read_net(architecture: Any) -> Architecture | str:
-    """Checked layers, or a listed name. A file of that name comes first."""
-    if not isinstance(architecture, str | os.PathLike):
-        return parse_architecture(getattr(architecture, "layers", architecture))
-    path = Path(architecture).expanduser()
-    if not path.is_file() and (name := find_name(str(architecture))):
-        return name
-    if not path.exists() and not path.suffix:
-        raise InputError(f"{architecture} is neither a file nor a net's name. The names: {', '.join(NAMES)}.")
-    return read_architecture(path)
 
 
 def read_recipe(name: str, steps: int | None, epochs: int | None) -> Recipe:

@@ -17,8 +17,9 @@ from foretrain.experiments.runs import Run
 from foretrain.models.cards import Card, check_destination, refuse_inside
 from foretrain.models.model import Model
 from foretrain.models.probing import hold_contest, probe_plan
-from foretrain.models.requests import plan_for, read_net, read_recipe, with_flip
+from foretrain.models.requests import plan_for, read_recipe, with_flip
 from foretrain.models.results import Trained
+from foretrain.nets.architecture import read_net
 from foretrain.training.devices import pick_device
 from foretrain.training.engine import Training
 from foretrain.training.mirroring import mirroring_helps
