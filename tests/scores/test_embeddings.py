@@ -7,7 +7,6 @@ import torch
 from PIL import Image
 
 from foretrain import InputError
-from foretrain.scores import embeddings
 from foretrain.scores.embeddings import Embedder, load_backbone
 from foretrain.scores.options import INCEPTION_LAYERS
 
@@ -18,9 +17,8 @@ INCEPTION, RESNET = "inception_v3.tv_in1k", "resnet18.a1_in1k"
     ("backbone", "widths"), [(INCEPTION, INCEPTION_LAYERS), (RESNET, {512: "global_pool", 1000: "fc"})]
 )
 def test_embeddings_are_the_pooled_outputs_of_timms_own_forward_pass(
-    untrained_backbones, patterns, monkeypatch, backbone, widths
+    untrained_backbones, patterns, backbone, widths
 ):
-    monkeypatch.setattr(embeddings, "fast_dtype", lambda device: torch.float32)
     images, whole, seen = patterns(each=1).train.images, load_backbone(backbone), {}
     for layer in widths.values():
         getattr(whole, layer).register_forward_hook(lambda module, _, out: seen.update({module: out.clone()}))
@@ -32,7 +30,7 @@ def test_embeddings_are_the_pooled_outputs_of_timms_own_forward_pass(
         whole((inputs - mean) / deviation)
     for width, layer in widths.items():
         expected = seen[getattr(whole, layer)].reshape(3, width, -1).mean(2).numpy()
-        found = Embedder(backbone, side=80, until=layer, device="cpu")(images)
+        found = Embedder(backbone, side=80, until=layer, precise=True, device="cpu")(images)
         np.testing.assert_allclose(found, expected, atol=1e-3 * abs(expected).max())
 
 

@@ -9,7 +9,7 @@ _DEEP_WIDTHS = (8, 16, 32, 64, 128)
 
 
 def _blocks(*widths: int, convs: int = 1) -> tuple[Layer, ...]:
-    blocks = [[*[Conv(width)] * convs, Pool()] for width in widths]
+    blocks: list[list[Layer]] = [[*[Conv(width)] * convs, Pool()] for width in widths]
     return (*(layer for block in blocks for layer in block), Flatten())
 
 

@@ -44,7 +44,9 @@ def _resnet(widths: tuple[int, ...], depths: tuple[int, ...]) -> tuple[Layer, ..
 
 def _vgg(*depths: int) -> tuple[Layer, ...]:
     widths = (64, 128, 256, 512, 512)
-    blocks = [[*[Conv(width)] * depth, Pool()] for width, depth in zip(widths, depths, strict=True)]
+    blocks: list[list[Layer]] = [
+        [*[Conv(width)] * depth, Pool()] for width, depth in zip(widths, depths, strict=True)
+    ]
     return (*(layer for block in blocks for layer in block), GlobalPool())
 
 

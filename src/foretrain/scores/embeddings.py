@@ -26,7 +26,8 @@ class Embedder:
     """A timm backbone, loaded once. Calling it gives one float32 row for each image.
 
     `until` names the last of the backbone's children to run: by default the pool before its classifier.
-    Whatever comes out is averaged over positions.
+    Whatever comes out is averaged over positions. A CPU that has bfloat16 uses it unless `precise`; through a
+    deep net its rounding grows to a tenth of the differences between images.
     """
 
     def __init__(
@@ -35,11 +36,16 @@ class Embedder:
         *,
         side: int,
         until: str = "global_pool",
+        precise: bool = False,
         device: str | torch.device | None = None,
     ) -> None:
         self.side, self.device = side, pick_device(device)
-        # Without gradients float16 has range enough, and rounds eight times less than bfloat16.
-        self._dtype = torch.float16 if self.device.type == "cuda" else fast_dtype(self.device)
+        if self.device.type == "cuda":
+            self._dtype = (
+                torch.float16
+            )  # range enough without gradients, and an eighth of bfloat16's rounding
+        else:
+            self._dtype = torch.float32 if precise else fast_dtype(self.device)
         whole = load_backbone(backbone)
         self._mean, self._deviation = (
             255 * torch.tensor(whole.pretrained_cfg[key], device=self.device).view(3, 1, 1)  # type: ignore[index]

@@ -229,7 +229,8 @@ def _need_two_classes(source: str, labels: NDArray[np.int64], remedy: str) -> No
 def _embedder(backbone: str, side: int, until: str, device: str | None) -> "Embedder":
     from foretrain.scores.embeddings import Embedder
 
-    return Embedder(backbone, side=side, until=until, device=device)
+    shallow = until in (INCEPTION_LAYERS[64], INCEPTION_LAYERS[192])
+    return Embedder(backbone, side=side, until=until, precise=not shallow, device=device)
 
 
 _METHODS: dict[str, Any] = {
