@@ -41,9 +41,9 @@ def leaked_rows(dataset: Dataset, progress: Progress = silent) -> NDArray[np.boo
     return dataset.memo["leaked"].copy()
 
 
-def copy_groups(images: Images, progress: Progress = silent) -> Rows:
-    """For each image, the first row among itself and its exact and near copies."""
-    return connected(len(images), [_Pool(images, progress).own_pairs()])
+def copy_groups(images: Images, progress: Progress = silent, *, leniency: float = 1.0) -> Rows:
+    """For each image, the first row among itself and its copies. `leniency` widens what is near."""
+    return connected(len(images), [_Pool(images, progress).own_pairs(leniency)])
 
 
 def find_copies(dataset: Dataset, progress: Progress = silent) -> Copies:
@@ -68,8 +68,8 @@ class _Pool:
         )
         self._gallery = Gallery(images, np.sort(self._firsts), progress)
 
-    def own_pairs(self) -> tuple[Rows, Rows]:
-        first, second = self._gallery.own_pairs()
+    def own_pairs(self, leniency: float = 1.0) -> tuple[Rows, Rows]:
+        first, second = self._gallery.own_pairs(leniency)
         return np.append(first, np.arange(len(self.hashes))), np.append(second, self._firsts[self._kinds])
 
     def pairs_with(self, others: Images) -> tuple[Rows, Rows]:

@@ -86,7 +86,7 @@ class Gallery:
         self._middles = np.median(_coarse(crowd) @ self._directions, axis=0)
         self._signatures = self._sign(images)[:, rows]
 
-    def own_pairs(self) -> tuple[Rows, Rows]:
+    def own_pairs(self, leniency: float) -> tuple[Rows, Rows]:
         """Enough pairs of rows to link up all near copies."""
         count, among, found = len(self.rows), np.arange(len(self.rows)), []
         while len(among):
@@ -94,7 +94,7 @@ class Gallery:
             first, second = neighbours(signatures, signatures)
             pairs = np.unique(among[np.minimum(first, second)] * count + among[np.maximum(first, second)])
             first, second = np.divmod(pairs, count)
-            keep = self._confirm(self.images, self.rows[first], self.rows[second])
+            keep = self._confirm(self.images, self.rows[first], self.rows[second], leniency)
             found.append((first[keep], second[keep]))
             # Where copies fill up each other's few neighbours, they can fall into several groups.
             crowded = np.flatnonzero(np.bincount(connected(count, found)) > NEIGHBOURS)
@@ -118,13 +118,13 @@ class Gallery:
                 self.progress("Looking for copies", start, len(images))
         return np.ascontiguousarray(signatures.T)
 
-    def _confirm(self, others: Images, first: Rows, second: Rows) -> NDArray[np.bool_]:
+    def _confirm(self, others: Images, first: Rows, second: Rows, leniency: float = 1.0) -> NDArray[np.bool_]:
         keep = np.zeros(len(first), bool)
         rank = min(_CROWD_RANK, len(self._crowd) // 2)
         for some in in_batches(np.arange(len(first)), _CHUNK):
             edges, tints = _features(others[first[some]])
             twin_edges, twin_tints = _features(self.images[second[some]])
-            squared = 2 - 2 * np.einsum("ij,ij->i", edges, twin_edges)
+            squared = (2 - 2 * np.einsum("ij,ij->i", edges, twin_edges)) / leniency**2
             same_colours = np.square(tints - twin_tints).mean(axis=1) < MAX_COLOUR_SHIFT**2
             close = np.flatnonzero((squared < MAX_DISTANCE**2) & same_colours)
             crowd = np.partition(2 - 2 * edges[close] @ self._crowd.T, rank, axis=1)[:, rank]

@@ -173,7 +173,8 @@ def _with_rest(split: Split, class_counts: Integers) -> Split:
 def _hold_out(
     pool: Split, wanted: Integers, rng: np.random.Generator, progress: Progress
 ) -> tuple[Split, Split, Finding]:
-    held = holdout.hold_out(pool.labels, copy_groups(pool.images, progress), wanted, rng)
+    # Lenient, so that no borderline pair is parted here and then called a leak.
+    held = holdout.hold_out(pool.labels, copy_groups(pool.images, progress, leniency=1.2), wanted, rng)
     start = f"There is no test split, so about {holdout.TEST_SHARE:.0%} of each class was held out at random"
     finding = Finding(
         f"{start}, with copies of one image kept on one side.",

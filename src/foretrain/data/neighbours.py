@@ -13,7 +13,7 @@ WORDS = 2
 NEIGHBOURS = 3
 _TURNS = (0, 16, 32, 48)  # each brings other bits to the front of the sort
 _WINDOW = 4
-_MAX_DIFFERING_BITS = 24
+_MAX_DIFFERING_BITS = 18
 
 
 def neighbours(queries: Signatures, known: Signatures) -> tuple[Rows, Rows]:

@@ -33,6 +33,7 @@ DAMAGE = (
     NotImplementedError,
 )
 _TOO_LARGE = f"larger than the limit of {MAX_FILE_BYTES:,} bytes"
+_FIRST_BYTES = 1 << 16  # a smaller file is read without asking its size
 
 
 @contextmanager
@@ -98,10 +99,13 @@ class Tree(ABC):
 
     def content(self, name: str) -> Raw:
         try:
-            if self.size(name) > MAX_FILE_BYTES:
-                return Unreadable(_TOO_LARGE)
             with self._open(name) as file:
-                return file.read()
+                start = file.read(_FIRST_BYTES)
+                if not (more := file.read(1)):
+                    return start
+                if self.size(name) > MAX_FILE_BYTES:
+                    return Unreadable(_TOO_LARGE)
+                return b"".join((start, more, file.read()))
         except DAMAGE as error:
             return Unreadable(str(getattr(error, "strerror", None) or "damaged in the archive").lower())
 
@@ -115,6 +119,10 @@ class Tree(ABC):
 
 
 class Folder(Tree):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._root = str(path.absolute())  # images may be read again after the working folder has changed
+
     def has(self, name: str) -> bool:
         return os.path.isfile(self._full(name))  # noqa: PTH113
 
@@ -131,7 +139,7 @@ class Folder(Tree):
         return open(self._full(name), "rb", buffering=0)  # noqa: PTH123
 
     def _full(self, name: str) -> str:
-        return os.path.join(self.path, name)  # noqa: PTH118 - a Path for each file costs more than reading it
+        return os.path.join(self._root, name)  # noqa: PTH118 - a Path for each file costs more than reading it
 
 
 class Zip(Tree):
@@ -246,7 +254,10 @@ class Files(Store):
         return self.tree.read(self.names, rows)
 
     def could_equal(self, rows: Rows, others: Rows) -> Rows:
-        return rows[np.isin(self._sizes(rows), self._sizes(others))]
+        sizes = self._sizes(others)
+        if np.isin(self._sizes(rows[:: len(rows) // 100 + 1]), sizes).mean() > 0.5:
+            return rows  # sizes would rule out too few to be worth asking for
+        return rows[np.isin(self._sizes(rows), sizes)]
 
     def _sizes(self, rows: Rows) -> list[int]:
         return [self.tree.size(self.names[row]) for row in rows.tolist()]
