@@ -45,7 +45,7 @@ def pillow_loop(folder: Path) -> None:
 
 
 def blends(dataset: foretrain.Dataset, path: Path, count: int) -> Path:
-    """A Parquet file of different JPEGs, each the top of one of the dataset's images on the bottom of another."""
+    """A Parquet file of different JPEGs, each the top of one image on the bottom of another."""
     rng = np.random.default_rng(0)
     images, labels = dataset.train.images, dataset.train.labels
     schema = pa.schema({"image": pa.struct({"bytes": pa.binary()}), "label": pa.int64()})

@@ -125,7 +125,7 @@ def test_missing_files_and_empty_labels_are_said(folder):
     assert [(each.path, each.reason) for each in data.skipped] == [
         ("images/gone.png", "named in labels.csv, but not found")
     ]
-    assert "1 image whose label is empty" in said(data)
+    assert "1 image whose label is missing" in said(data)
     assert len(both(data)) == 19
 
 
@@ -192,3 +192,19 @@ def test_a_class_called_train_in_a_table(tmp_path):
     names = paths("bus", "train")
     write(write(tmp_path, names), {"labels.csv": "file,label\n" + "".join(f"{n},{n[:-6]}\n" for n in names)})
     assert both(load(tmp_path)) == {name: name[:-6] for name in names}
+
+
+def test_numbers_as_spreadsheets_write_them(folder):
+    cells = ["1", "2.0", "1.00E+00", "\uff12", "NaN", "#N/A", *["1", "2"] * 7]
+    rows = [f"{name},{cell}" for name, cell in zip(TRUTH, cells, strict=True)]
+    data = load(write(folder, {"labels.csv": "\n".join(["file,label", *rows])}))
+    assert [both(data).get(name) for name in TRUTH] == [*"1212", None, None, *"12" * 7]
+
+
+def test_a_split_column_with_its_own_word_for_training(folder):
+    rows = [
+        f"{name},{label},{'learn' if n < 14 else 'test'}" for n, (name, label) in enumerate(TRUTH.items())
+    ]
+    data = load(write(folder, {"labels.csv": "\n".join(["file,label,split", *rows])}))
+    assert list(data.test.names) == list(TRUTH)[14:]
+    assert "'learn' serves" in said(data)

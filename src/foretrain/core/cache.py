@@ -1,4 +1,4 @@
-"""Results that were slow to compute, kept as JSON. A cache that is broken or cannot be written costs only time."""
+"""Results that were slow to compute, kept as JSON. A broken or unwritable cache costs only time."""
 
 import contextlib
 from collections.abc import Callable
@@ -20,8 +20,8 @@ def cached(
 ) -> T:
     """The stored result for this key, or else `compute()`, which is then stored.
 
-    `key_parts` is anything that JSON can hold, and `result_type` anything that msgspec can: dataclasses, tuples,
-    bytes, but no arrays. The key also covers the package's code and shipped tables.
+    `key_parts` is anything that JSON can hold, and `result_type` anything that msgspec can: dataclasses,
+    tuples, bytes, but no arrays. The key also covers the package's code and shipped tables.
     """
     if not enabled:
         return compute()

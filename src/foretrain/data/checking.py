@@ -195,8 +195,8 @@ def _balance_findings(dataset: Dataset) -> list[Finding]:
     if counts[largest] < _LOPSIDED * least:
         return []
     message = (
-        f"The largest class, '{dataset.classes[largest]}', has {counts[largest] / least:,.0f} times the training "
-        f"images of the smallest, and {counts[largest] / counts.sum():.0%} of them all."
+        f"The largest class, '{dataset.classes[largest]}', has {counts[largest] / least:,.0f} times the "
+        f"training images of the smallest, and {counts[largest] / counts.sum():.0%} of them all."
     )
     return [Finding(message, "Plain accuracy will say little about the small classes.")]
 
@@ -208,7 +208,9 @@ def _copy_findings(dataset: Dataset, copies: CopyCounts) -> list[Finding]:
     findings = []
     if leaked := total(copies.across_splits):
         share = leaked / len(dataset.test.labels)
-        message = f"{counted(leaked, 'test image')} ({share:.1%}) with a copy in train, which flatters any accuracy."
+        message = (
+            f"{counted(leaked, 'test image')} ({share:.1%}) with a copy in train: they flatter accuracy."
+        )
         advice = (
             "`foretrain estimate` leaves them out of its scoring. Remove them before you measure a model."
         )

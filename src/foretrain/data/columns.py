@@ -74,10 +74,10 @@ def split_column(
 
     if (given := columns.given("split", where, names)) is None:
         candidates = [name for name in names if usual("split", [name]) or "split" in words_of(name)]
-        return only("split", where, [name for name in candidates if Role.TRAIN in roles(name)])
+        return only("split", where, [name for name in candidates if roles(name) - {None, Role.OTHER}])
     if roles(given) == {None}:
         raise InputError(
-            f"The column '{given}' of {where} holds {listed(dict.fromkeys(cells(given)))}, which name no splits. "
-            "Write train, validation or test in it."
+            f"The column '{given}' of {where} holds {listed(dict.fromkeys(cells(given)))}, which name no "
+            "splits. Write train, validation or test in it."
         )
     return given

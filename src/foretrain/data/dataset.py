@@ -143,7 +143,8 @@ class Dataset:
                 object.__setattr__(self, name, replace(getattr(self, name), n_classes=len(self.classes)))
 
     def __repr__(self) -> str:
-        return f"Dataset({self.name!r}, {len(self.classes)} classes, {self.train.total} train, {self.test.total} test)"
+        sizes = f"{len(self.classes)} classes, {self.train.total} train, {self.test.total} test"
+        return f"Dataset({self.name!r}, {sizes})"
 
     @property
     def summary(self) -> DatasetSummary:

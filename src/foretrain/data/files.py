@@ -9,7 +9,7 @@ from foretrain.core.errors import InputError
 from foretrain.data.limits import check_count
 
 _READ = ".jpg .jpeg .jpe .jfif .png .webp .bmp .tif .tiff .ppm .pgm .pbm .pnm .gif .avif .jp2"
-_NOT_READ = ".heic .heif .dcm .svg .psd .cr2 .nef .arw .dng .jxl"  # images all the same, so never passed over in silence
+_NOT_READ = ".heic .heif .dcm .svg .psd .cr2 .nef .arw .dng .jxl"  # listed as skipped, not ignored
 IMAGE_SUFFIXES = frozenset(f"{_READ} {_NOT_READ}".split())
 TABLE_SUFFIXES = frozenset({".csv", ".tsv"})
 TAR_ENDINGS = (".tar", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")

@@ -17,8 +17,8 @@ _CIFAR_NAMES = ("batches.meta.txt", "fine_label_names.txt")
 def fingerprint(source: str | os.PathLike[str]) -> str:
     """A hash of the names and contents of the files that `load` may read.
 
-    Reading them all would take longer than a forecast once they are many or large, so then each file's size and
-    times of change stand for its content. Other files, such as a report written beside the data, do not count.
+    Reading them all would take longer than a forecast once they are many or large, so then each file's size
+    and times of change stand for its content. Other files, such as a report beside the data, do not count.
     """
     path = existing(source)
     folder = path if path.is_dir() else path.parent
@@ -49,7 +49,7 @@ def _files_named_in_tables(folder: Path, names: list[str]) -> list[str]:
 
 
 def _may_name_files(folder: Path, name: str) -> bool:
-    """A glance at its footer shows that most Parquet holds the images itself, and spares importing PyArrow."""
+    """Most Parquet holds the images itself. A glance at its footer shows that without importing PyArrow."""
     if suffix(name) != ".parquet":
         return suffix(name) in TABLE_SUFFIXES
     try:

@@ -22,7 +22,7 @@ _UPRIGHT = {
 }
 
 DRAFT_SIDE = SIDE * 3 // 2
-"""A JPEG is shrunk while it is decoded, but to no less than this, which leaves the last step to the filter."""
+"""A JPEG is shrunk while it is decoded, but to no less than this: the last step is the filter's."""
 
 
 class Unreadable(Exception):
@@ -119,7 +119,7 @@ def _raw_mode(arguments: Any) -> str:
 
 
 def _deep_colour(image: ImageFile.ImageFile, data: bytes) -> Picture:
-    """Pillow keeps the high byte of 16-bit colour. Decoding again in the other byte order gives the low one."""
+    """Pillow keeps the high byte of 16-bit colour. Decoding in the other byte order gives the low one."""
     mode = _raw_mode(image.tile[0].args)
     if not mode.startswith("RGB") or mode[-1] not in "BLN":
         return _upright(image)

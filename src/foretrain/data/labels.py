@@ -18,6 +18,8 @@ from foretrain.data.words import listed
 
 UNLABELLED = -1
 
+_DECIMAL = re.compile(r"-?[0-9]{1,15}\.[0-9]+([eE][+-][0-9]+)?")
+
 
 def as_array(values: Any) -> np.ndarray:
     """Tensors may be on a GPU or need gradients."""
@@ -79,10 +81,9 @@ def number_classes(
             f"{where} has {len(found) + len(declared):,} classes, past the limit of {MAX_CLASSES:,}. "
             "Check that the labels are classes and not ids, or use some of the classes."
         )
-    # 'Cat' and 'cat' are one class, but in a set of letters 'A' and 'a' are two.
     spellings: dict[str, str] = {}
     usual = {
-        name: spellings.setdefault(name.casefold() if len(name) > 2 else name, name)
+        name: spellings.setdefault(_spelling(name), name)
         for name in sorted(found, key=lambda name: (-uses[name], name))
     }
     classes = (*declared, *sorted(spellings.values(), key=natural_key))
@@ -92,8 +93,14 @@ def number_classes(
     merged = sorted(name for name, spelling in usual.items() if name != spelling)
     if not merged:
         return classes, labels, []
-    message = f"Read {listed(merged)} as {listed(map(usual.get, merged))}: they differ only in letter case."
+    message = f"Read {listed(merged)} as {listed(map(usual.get, merged))}: only their case or width differs."
     return classes, labels, [Finding(message, "If they are different classes, rename one.")]
+
+
+def _spelling(name: str) -> str:
+    """'Cat' and 'cat' are one class, but in a set of letters 'A' and 'a' are two."""
+    plain = unicodedata.normalize("NFKC", name) if len(name) > 2 or name.isdecimal() else name
+    return plain.casefold() if len(plain) > 2 else plain
 
 
 def _text(value: Any) -> str:
@@ -116,7 +123,8 @@ def _name(where: str, value: Any, declared: Sequence[str]) -> str:
                 f"{where} has the label {value} but only {len(declared)} class names. Correct it."
             )
         return declared[value]
-    return re.sub(r"^(-?[0-9]+)\.0+$", r"\1", _text(value))
+    text = _text(value)
+    return str(int(float(text))) if _DECIMAL.fullmatch(text) and float(text).is_integer() else text
 
 
 def _from_rows(where: str, rows: list[Any]) -> list[Any]:

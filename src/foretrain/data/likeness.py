@@ -1,8 +1,8 @@
 """Tells a near copy from a look-alike, and finds near copies without comparing every pair.
 
-Two images are near copies if their colours agree and their edges are far closer to each other than to the other
-images of the dataset. The second part matters: handwritten ones, solar cells and radio sources all look alike, and
-there only a much closer match means one picture. benchmarks/copies.py measures the rule.
+Two images are near copies if their colours agree and their edges are far closer to each other than to the
+other images of the dataset. The second part matters: handwritten ones, solar cells and radio sources all look
+alike, and there only a much closer match means one picture. benchmarks/copies.py measures the rule.
 """
 
 import numpy as np
@@ -58,7 +58,7 @@ def _features(images: Images) -> tuple[Floats, Floats]:
 
 
 def _coarse(images: Images) -> Floats:
-    """(N, 64): unit vectors of grey at 8x8, less their mean. Every image passes through here, so it is lean."""
+    """(N, 64): unit vectors of grey at 8x8, less their mean. Lean, as every image passes here."""
     bands = images.reshape(-1, 4, 3 * SIDE)
     lines = bands[:, 0].astype(np.uint16)
     for line in range(1, 4):

@@ -51,10 +51,10 @@ def load(
 ) -> Dataset:
     """Read a labelled image dataset at 32 px.
 
-    `source` is a path; images, with their `labels`; `(x, y)`; `(x_train, y_train, x_test, y_test)`; a dict with
-    those keys; a PyTorch or Hugging Face dataset; or a Dataset. `test` is a source for the test split. With no
-    test split, a fifth of each class is held out. With `max_train` or `max_test`, only a seeded sample is
-    decoded, which keeps every class and its share. Rows keep the source's order.
+    `source` is a path; images, with their `labels`; `(x, y)`; `(x_train, y_train, x_test, y_test)`; a dict
+    with those keys; a PyTorch or Hugging Face dataset; or a Dataset. `test` is a source for the test split.
+    With no test split, a fifth of each class is held out. With `max_train` or `max_test`, only a seeded
+    sample is decoded, which keeps every class and its share. Rows keep the source's order.
     """
     if any(most is not None and most < 1 for most in (max_train, max_test)):
         raise InputError("max_train and max_test must be 1 or more. Leave them out to read every image.")

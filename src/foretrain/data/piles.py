@@ -1,4 +1,4 @@
-"""Decodes many tiny images of one kind in one call, as a single tall image, with the pixels that Pillow gives.
+"""Decodes many tiny images of one kind as a single tall image, with the pixels that Pillow gives.
 
 Setting up a decoder costs several times more than decoding 32x32 pixels, and it holds the GIL.
 """

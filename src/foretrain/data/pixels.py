@@ -10,7 +10,7 @@ SIDE = 32
 RESIZE_RULE = "centre square, bilinear"
 
 Picture = Image.Image | np.ndarray
-"""An array is (height, width, 1 to 4 channels) of any numeric type. It may hold several images, one above another."""
+"""An array is (height, width, 1 to 4 channels) of any numbers. It may be a pile of several images."""
 
 _USUAL_RANGES = ((0, 1), (-1, 1), (0, 255), (0, 1023), (0, 4095), (0, 16383), (0, 65535))
 _BACKGROUNDS = (255, 0, 128)

@@ -46,6 +46,8 @@ def choose_splits(where: str, splits: list[str], labels: Integers) -> Choice:
         findings.append(
             Finding(f"There is no training split, so the images of {listed(train)} stand in for one.")
         )
+    elif test and not having(Role.TRAIN) and train != [""]:
+        findings.append(Finding(f"No split is named for training, so {listed(train)} serves."))
     for name, size in sizes.items():
         title = f"the split '{name}'" if name else "no split"
         if name not in usable:
@@ -55,7 +57,7 @@ def choose_splits(where: str, splits: list[str], labels: Integers) -> Choice:
             findings.append(Finding(f"{message} {counted(size, 'image')} in {title}."))
         elif lacking := size - labelled_sizes[name]:
             place = f" in '{name}'" if name else ""
-            message = f"Left out {counted(lacking, 'image')}{place} whose label is empty or -1."
+            message = f"Left out {counted(lacking, 'image')}{place} whose label is missing or -1."
             findings.append(Finding(message, "If -1 is a class, give it another name.", warning=True))
     if test and not having(Role.TEST):
         findings.append(Finding(f"There is no labelled test split, so {listed(test)} serves as one."))

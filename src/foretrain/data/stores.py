@@ -16,7 +16,7 @@ from foretrain.data.limits import MAX_FILE_BYTES
 
 Rows = NDArray[np.int64]
 Batch = tuple[Rows, Iterable[Raw]]
-"""Rows and their images. A lazy iterable is read on a worker thread; an array is (N, height, width, channels)."""
+"""Rows and their images. A lazy iterable is read on a worker thread; an array has its channels last."""
 
 BATCH_BYTES = 2 << 20
 BATCH_ROWS = 2000
@@ -32,7 +32,7 @@ class Store(ABC):
         """The given rising rows, in batches of bounded size, in whatever order is quickest."""
 
     def could_equal(self, rows: Rows, others: Rows) -> Rows:
-        """Those of `rows` that would have to be read to know that none is the same file as one of `others`."""
+        """Those of `rows` that may be the same file as one of `others`, for all that is known unread."""
         return rows
 
 

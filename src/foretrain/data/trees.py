@@ -1,4 +1,4 @@
-"""A folder, ZIP or tar as one thing: a list of relative paths that can be opened. Nothing is ever unpacked."""
+"""A folder, ZIP or tar as one thing: relative paths that can be opened. Nothing is ever unpacked."""
 
 import gzip
 import lzma

@@ -22,13 +22,14 @@ def vet_classes(where: str, classes: Sequence[str], train_counts: Integers, test
         raise InputError(f"{where} has {found} to train on, and needs two or more. {LAYOUTS}")
     if not test_counts.any():
         raise InputError(
-            f"{where} leaves no readable image to test on, with {counted(int(train_counts.sum()), 'image')} in "
+            f"{where} leaves no readable image to test on, with {train_counts.sum():,} images in "
             f"{len(trained):,} classes. Add images, or check that the labels are classes and not ids."
         )
     if not test_counts[train_counts > 0].any():
+        tested = _named(classes, test_counts > 0)
         raise InputError(
-            f"{where} has the classes {listed(trained, 3)} in train but {listed(_named(classes, test_counts > 0), 3)} "
-            "in test, with none in common. Name them alike in both."
+            f"{where} has the classes {listed(trained, 3)} in train but {listed(tested, 3)} in test, "
+            "with none in common. Name them alike in both."
         )
 
 
@@ -53,7 +54,7 @@ def class_findings(classes: Sequence[str], train: Split, test: Split, *, held_ou
     findings = []
     if names := _named(classes, (in_train == 0) & (in_test > 0)):
         images = counted(int(in_test[in_train == 0].sum()), "test image")
-        message = f"In test but not in train: {listed(names)}. No net can learn them, so their {images} count as errors."
+        message = f"In test but not in train: {listed(names)}. Their {images} will count as errors."
         findings.append(Finding(message, "Add training images, or correct the names.", warning=True))
     alone = (in_train == 1) & ((in_test == 0) | (not held_out))
     if names := _named(classes, alone):

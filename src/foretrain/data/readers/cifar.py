@@ -1,4 +1,4 @@
-"""CIFAR's binary files: for each image one label byte (CIFAR-100: coarse, then fine) and three 32x32 planes."""
+"""CIFAR's binary files: each image is a label byte (CIFAR-100: coarse, then fine) and three planes."""
 
 import posixpath
 import re

@@ -13,7 +13,7 @@ from foretrain.data.trees import Tree
 
 
 class Finder:
-    """A cell may be a path from the table's folder, or may lack folders or the extension, or have too many folders."""
+    """A cell is a path from the table's folder, but may lack the extension or have other leading folders."""
 
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
@@ -86,7 +86,7 @@ def _narrowed(files: list[str], folder: str, split: str, label: str) -> list[str
 
 
 def _key(path: str) -> str:
-    return unicodedata.normalize("NFC", path).casefold()
+    return unicodedata.normalize("NFKC", path).casefold()
 
 
 def _stem(name: str) -> str:

@@ -1,4 +1,4 @@
-"""MNIST's IDX files: two zero bytes, a type, the number of axes, their big-endian lengths, then the values."""
+"""MNIST's IDX files: two zero bytes, a type, the number of axes, their big-endian lengths, the values."""
 
 import math
 import struct

@@ -22,6 +22,8 @@ _FEW_IMAGES = 20  # so few may be the figures of a README, beside the real data
 
 
 def read_path(path: Path, columns: Columns) -> Listing:
+    if columns.labelled and _kind(path.name) == "image" and path.is_file():
+        raise InputError(f"{path} is one image, not a dataset. {LAYOUTS}")
     tree, names = _open_tree(path)
     kinds: defaultdict[str, list[str]] = defaultdict(list)
     for name in names:
@@ -62,7 +64,7 @@ def read_path(path: Path, columns: Columns) -> Listing:
         raise refusals[0]
     if archives := kinds["archive"]:
         raise InputError(f"{path} holds archives ({listed(archives)}). Give the path of one, or unpack them.")
-    found = f" among its {counted(len(names), 'file')}" if names != [path.name] else ""
+    found = f" among its {counted(len(names), 'file')}" if len(names) > 1 else ""
     cause = f" ('{tree.skipped[0].path}' is {tree.skipped[0].reason})" if tree.skipped else ""
     raise InputError(f"{path} holds no images that foretrain can find{found}{cause}. {LAYOUTS}")
 

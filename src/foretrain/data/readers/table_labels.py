@@ -12,6 +12,8 @@ Cells = dict[str, list[Any]]
 FOLDER = "folder"
 """As the label column: the labels are the class folders, whatever a table says."""
 
+_MISSING = {"NaN", "nan", "NA", "N/A", "n/a", "NULL", "null", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?"}
+
 
 def label_columns(
     where: str, cells: Cells, files: list[str], columns: Columns, *, in_folders: bool
@@ -39,7 +41,7 @@ def label_columns(
 
 def labels_in(where: str, cells: Cells, chosen: list[str]) -> list[str]:
     if len(chosen) == 1:
-        return name_labels(where, cells[chosen[0]])
+        return ["" if name in _MISSING else name for name in name_labels(where, cells[chosen[0]])]
     rows = zip(*(cells[name] for name in chosen), strict=True)
     hot = [next((name for name, cell in zip(chosen, row, strict=True) if _is_one(cell)), "") for row in rows]
     return name_labels(where, hot)

@@ -184,7 +184,7 @@ def _split_folder(name: str) -> str:
 
 
 def _refuse_overlap(tree: Tree, parts: list[_Part]) -> None:
-    """An image in both train.csv and test.csv is a leak. In two tables of one split, or of none, it is a muddle."""
+    """An image in train.csv and test.csv is a leak, but in two tables of one split it has two labels."""
     uses = Counter((split_in(part.table), file) for part in parts for file in set(part.files))
     if any(count > 1 or (split and ("", file) in uses) for (split, file), count in uses.items()):
         raise InputError(
