@@ -20,6 +20,7 @@ from tests.data.made import assert_same, encoded, labelled, paths, picture, pict
         ("TRAIN", "val"),
         ("pets/v2/train", "pets/v2/valid"),
         ("seg_train/seg_train", "seg_test/seg_test"),
+        ("train_val_data/train", "train_val_data/val"),
         ("trainingSet", "testSet"),
         ("Final_Training/Images", "Final_Test/Images"),
         ("part1/train2017", "part2/val2017"),
@@ -87,6 +88,7 @@ def test_subfolders_belong_to_their_class(tmp_path):
         (["data/cat", "data/dog"], ["preview.png"]),
         (["cat", "dog"], ["preview.png"]),
         (["data/train/a", "data/train/b", "data/test/a", "data/test/b"], ["docs/figure.png"]),
+        (["training/train/a", "training/train/b", "training/test/a"], ["docs/figure.png"]),
         (["train/a", "train/b"], ["samples/1.png"]),
         (["rose", "tulip"], paths("flowers/rose", "flowers/tulip")),
         (["train/a", "train/b", "test/a", "test/b"], paths("copy/train/a", "copy/train/b", "copy/test/a")),
@@ -227,6 +229,12 @@ def test_a_zip_from_macos_keeps_its_names(tmp_path):
     )
     path.write_bytes(path.read_bytes().replace(b"XXXXXX", "한글".encode()))
     assert load(path).classes == ("b", "한글")
+
+
+def test_a_zip_with_windows_paths(tmp_path):
+    names = [name.replace("/", "\\") for name in paths("scans/xray", "scans/mri")]
+    files = {name: encoded(picture(number)) for number, name in enumerate(names)}
+    assert load(pack(tmp_path / "a.zip", files)).classes == ("mri", "xray")
 
 
 @pytest.mark.parametrize("archive", ["a.zip", "a.tar.gz"])

@@ -54,6 +54,12 @@ def test_a_hold_out_keeps_all_copies_and_keeps_them_together(limits):
     assert not leaked_rows(data).any()
 
 
+def test_a_hold_out_takes_a_large_group_before_it_parts_one():
+    data = load(X[np.arange(40) // 10], np.arange(40) // 20)
+    assert data.test.class_counts.tolist() == [10, 10]
+    assert not leaked_rows(data).any()
+
+
 def test_a_dataset_of_nothing_but_copies_is_still_split():
     data = load(X[[0] * 10 + [1] * 10], [0] * 10 + [1] * 10)
     assert data.summary == DatasetSummary(2, 16, 4)

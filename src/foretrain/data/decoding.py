@@ -27,7 +27,6 @@ T = TypeVar("T")
 
 _MAX_THREADS = 16
 _SURVEYED_IMAGES = 400
-_SMALLEST_PILE = 4
 
 
 @dataclass
@@ -168,7 +167,7 @@ class Decoder:
                     continue
             put_one(place, raw)
         for header, files in alike.items():
-            pile = decode_pile(header, list(files.values())) if len(files) >= _SMALLEST_PILE else None
+            pile = decode_pile(header, list(files.values()))
             if pile is not None:
                 put_pile(list(files), pile)
             else:

@@ -29,6 +29,11 @@ def hold_out(
         if 2 * room[label] >= size:  # taking it lands no further from the aim
             held[group] = True
             room[label] -= size
+    in_test = np.bincount(labels[held[groups]], minlength=len(wanted))
+    for label in np.flatnonzero((in_test == 0) & (wanted > 0)):  # its groups are all large
+        own = groups[labels == label]
+        if len(own) and 2 * sizes[own].min() <= len(own):
+            held[own[sizes[own].argmin()]] = True
     in_train = np.bincount(labels[~held[groups]], minlength=len(wanted))
     for label in np.flatnonzero((in_train == 0) & (np.bincount(labels, minlength=len(wanted)) > 0)):
         held[groups[np.argmax(labels == label)]] = False

@@ -120,7 +120,7 @@ class Gallery:
 
     def _confirm(self, others: Images, first: Rows, second: Rows, leniency: float = 1.0) -> NDArray[np.bool_]:
         keep = np.zeros(len(first), bool)
-        rank = min(_CROWD_RANK, len(self._crowd) // 2)
+        rank = min(_CROWD_RANK, (len(self._crowd) + 2) // 3, len(self._crowd) - 1)
         for some in in_batches(np.arange(len(first)), _CHUNK):
             edges, tints = _features(others[first[some]])
             twin_edges, twin_tints = _features(self.images[second[some]])

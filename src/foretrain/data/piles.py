@@ -66,7 +66,7 @@ def _jpeg_pile(header: bytes, files: list[bytes]) -> np.ndarray | None:
     jpeg = _describe_jpeg(header, files[0])
     if jpeg is None or max(jpeg.height, jpeg.width) > _MAX_SIDE:
         return None
-    if jpeg.frame_at is None:
+    if jpeg.frame_at is None or len(files) == 1:
         return np.concatenate([simplejpeg.decode_jpeg(data, jpeg.colours) for data in files])
     # A restart marker resets the decoder, so each file's scan can follow the last one's unchanged.
     scan_at = len(header) - 1

@@ -156,10 +156,9 @@ class Zip(Tree):
                 raise InputError(f"{path} is protected by a password. Unpack it first.")
             stored = member.filename
             if not member.flag_bits & 0x800:  # macOS writes UTF-8 without saying so
-                stored = (
-                    member.orig_filename.encode("cp437").decode(errors="backslashreplace").replace("\\x", "%")
-                )
-            if not member.is_dir() and (name := self._admit(stored)):
+                raw = member.orig_filename.replace("\\", "/").encode("cp437")
+                stored = raw.decode(errors="backslashreplace").replace("\\x", "%")
+            if not stored.endswith("/") and (name := self._admit(stored)):
                 self._members[name] = member
 
     def size(self, name: str) -> int:

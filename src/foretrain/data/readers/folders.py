@@ -45,7 +45,6 @@ class _Node:
 
 
 def read_folders(tree: Tree, images: list[str]) -> Listing:
-    root = _nest(images)
     placed: dict[str, tuple[str, str]] = {}  # each image's class and split
     class_folders: list[_Node] = []
 
@@ -56,13 +55,13 @@ def read_folders(tree: Tree, images: list[str]) -> Listing:
                 placed.update(dict.fromkeys(folder.images, (name, split)))
                 class_folders.append(folder)
 
-    top = root.unwrapped()
+    top = _nest(images).unwrapped()
     if _has_splits_in_classes(top):
         layout = "class folders that hold split folders"
         for label, folder in top.folders.items():
             for split, part in _splits_of(folder).items():
                 placed.update(dict.fromkeys(part.images, (label, split)))
-    elif splits := _find_splits(tree, root):
+    elif splits := _find_splits(tree, top):
         layout = "class folders in split folders"
         trains = [part.unwrapped() for name, part in splits.items() if role_of(name) is Role.TRAIN]
         classes = frozenset(name.casefold() for part in trains for name in part.folders)
@@ -119,7 +118,8 @@ def _splits_of(node: _Node) -> dict[str, _Node]:
     plain_roles = {role_of(name) for name in splits if is_only_a_split_name(name)}
     roles = set(map(role_of, splits))
     trains = [part for name, part in splits.items() if role_of(name) is Role.TRAIN]
-    classed = [part for part in trains if len(part.unwrapped().folders) > 1]
+    inner = {part: part.unwrapped() for part in trains}
+    classed = [part for part in trains if len(inner[part].folders) > 1 and not _splits_of(inner[part])]
     others = [child for child in node.folders.values() if child not in splits.values()]
     if (
         (

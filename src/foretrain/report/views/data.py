@@ -32,7 +32,8 @@ def _contents(result: Check) -> Iterator[Block]:
     )
     rows = [(each.name, f"{each.n_train:,}", f"{each.n_test:,}") for each in result.class_counts]
     yield Table(("Class", "Train", "Test"), rows, terminal_rows=25)
-    yield Gallery("One image of each class, as a net sees it", result.class_pictures)
+    shown = len(result.class_pictures)
+    yield Gallery(f"One image from each of {shown} classes, as a net sees it", result.class_pictures)
 
 
 def _skipped(result: Check) -> Iterator[Block]:
@@ -56,7 +57,7 @@ def _copies(result: Check) -> Iterator[Block]:
     yield Table(("", "Exact", "Near"), [(name, f"{n.exact:,}", f"{n.near:,}") for name, n in counts.items()])
     rows = [_group_row(number, group) for number, group in enumerate(result.copy_groups[:_LISTED], 1)]
     yield Gallery("Two images of each of the first groups", result.copy_pictures)
-    yield Table(("Group", "Kind", "Images"), rows, terminal_rows=5)
+    yield Table(("#", "Kind", "Images"), rows, terminal_rows=5)
     yield from _pointer(len(result.copy_groups), 5, "groups")
 
 
@@ -69,7 +70,7 @@ def _group_row(number: int, group: CopyGroup) -> tuple[str, str, str]:
     lines = [f"{member.path} ({member.label}, {member.split})" for member in shown]
     if more := len(group.images) - len(shown):
         lines.append(f"and {more:,} more")
-    return str(number), "\n".join(kinds), "\n".join(lines)
+    return str(number), ",\n".join(kinds), ",\n".join(lines)
 
 
 def _pointer(count: int, shown: int, things: str) -> Iterator[Block]:
