@@ -1,13 +1,14 @@
 """Running independent jobs, in this process or on a Dask cluster."""
 
 import getpass
+import logging
 import tempfile
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -48,17 +49,30 @@ def run_jobs(
         for position, (data, task) in enumerate(jobs):
             yield position, function(data, task)
         return
-    with _connect(cluster) as client:
+    with _without_client_logs(), _connect(cluster) as client:
         dispatcher = _Dispatcher(client, function, list(jobs), gpu)
         total = len(dispatcher.jobs)
         while dispatcher.unfinished:
             try:
                 workers = set(client.nthreads())
-            except (OSError, RuntimeError) as error:
+                dispatcher.assign(workers)
+            except Exception as error:  # which one depends on what the client was doing
+                if client.status == "running" and not isinstance(error, OSError):
+                    raise
                 raise InputError(f"Lost the Dask scheduler at {cluster}. Start it and run again.") from error
-            dispatcher.assign(workers)
             progress(stage if workers else "Waiting for a worker", total - len(dispatcher.unfinished), total)
             yield from dispatcher.collect()
+
+
+@contextmanager
+def _without_client_logs() -> Iterator[None]:
+    """Dask logs a traceback for a lost connection, which `run_jobs` reports itself."""
+    logger, nothing = logging.getLogger("distributed.client"), logging.Filter("no logger's name")
+    logger.addFilter(nothing)
+    try:
+        yield
+    finally:
+        logger.removeFilter(nothing)
 
 
 def _connect(address: str) -> "Client":

@@ -88,7 +88,9 @@ def _parse(line: str, place: str) -> Run:
     try:
         fields = msgspec.json.decode(line, type=dict)
         if fields.get("version", VERSION) != VERSION:
-            raise InputError(f"{place} is of version {fields['version']!r}. Upgrade foretrain to read it.")
+            raise InputError(
+                f"{place} is of version {fields['version']!r}, not {VERSION}. Upgrade foretrain."
+            )
         if fields.get("layers") is not None or fields.get("net") is None:
             fields["layers"] = parse_architecture(fields.get("layers"), place)
         return msgspec.convert(fields, Run)
