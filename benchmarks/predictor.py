@@ -73,7 +73,7 @@ def draw(measured: Measured, panels: dict[str, np.ndarray]) -> None:
 def main(corpus: Path) -> None:
     write_baselines(corpus)
     measured = read_measured(corpus)
-    models, whole = fit_all(measured)
+    models, whole = fit_all(read_measured(corpus, explored=True))
     whole.save(SHIPPED)
 
     after = {count: left_out(measured, models, count) for count in OWN_RUNS}

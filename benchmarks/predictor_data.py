@@ -9,12 +9,14 @@ import numpy as np
 from scipy.stats import kendalltau
 
 from benchmarks.corpus import RESULTS, load_task, read_rows, read_tasks
+from benchmarks.search_trials import EXPLORED, read_trials
 from foretrain.core.interval import Interval
 from foretrain.data.dataset import DatasetSummary
 from foretrain.data.loading import load
 from foretrain.nets.architecture import Architecture, parse_architecture
 from foretrain.search.features import feature_matrix
 from foretrain.search.profile import MAX_TEST, MAX_TRAIN, Baselines, Profile, measure_baselines
+from foretrain.training.recipes import architecture_steps
 
 FORECASTS = RESULTS / "forecast.csv"
 BASELINES = RESULTS / "predictor_baselines.csv"
@@ -57,9 +59,13 @@ def read_measurements(corpus: Path) -> list[dict]:
     return [json.loads(line) for line in (corpus / "architectures.jsonl").read_text().splitlines()]
 
 
-def read_measured(corpus: Path, forecasts: Path = FORECASTS) -> Measured:
+def read_measured(corpus: Path, forecasts: Path = FORECASTS, *, explored: bool = False) -> Measured:
+    """The corpus's random nets, which alone are scored. With `explored`, runs near the front follow."""
     runs = read_measurements(corpus)
     tasks = {task.task: task for task in read_tasks(corpus)}
+    for trial in read_trials(EXPLORED) if explored else ():
+        if trial.steps == architecture_steps(tasks[trial.task].n_train):
+            runs.append({"task": trial.task, "layers": trial.layers, "accuracy": trial.accuracy})
     forecast = {row["task"]: row for row in read_rows(forecasts)}
     profiles = {}
     for row in read_rows(BASELINES):

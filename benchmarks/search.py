@@ -3,36 +3,42 @@
 python -m benchmarks.search find CORPUS
 python -m benchmarks.search train CORPUS --device cuda [--out FILE]
 python -m benchmarks.search report CORPUS [--out FILE]
+
+Random nets are seldom near the front. Two steps measure more there, for `benchmarks.predictor` to fit to:
+
+python -m benchmarks.search propose CORPUS
+python -m benchmarks.search explore CORPUS --device cuda [--out FILE]
 """
 
 import argparse
 from pathlib import Path
 
-from benchmarks.search_trials import TRAINED
+from benchmarks.search_trials import EXPLORED, FOUND, PROPOSED, TRAINED
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("step", choices=("find", "train", "report"))
+    parser.add_argument("step", choices=("find", "train", "report", "propose", "explore"))
     parser.add_argument("corpus", type=Path)
-    parser.add_argument("--out", type=Path, default=TRAINED, help="the trained runs; those in it are skipped")
+    parser.add_argument("--out", type=Path, help="the trained runs; those in it are skipped")
     parser.add_argument("--device")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="start no batch after this long")
     parser.add_argument("--steps", type=int, help="a short smoke test, which `report` ignores")
     given = parser.parse_args()
     # Each step imports its own needs, so that a bare GPU machine can run `train`.
-    if given.step == "find":
-        from benchmarks.search_finding import find
+    if given.step in ("find", "propose"):
+        from benchmarks.search_finding import find, propose
 
-        find(given.corpus)
-    elif given.step == "train":
+        (find if given.step == "find" else propose)(given.corpus)
+    elif given.step in ("train", "explore"):
         from benchmarks.search_training import train
 
-        train(given.corpus, given.out, given.device, given.seconds, given.steps)
+        plan, out = (FOUND, TRAINED) if given.step == "train" else (PROPOSED, EXPLORED)
+        train(given.corpus, plan, given.out or out, given.device, given.seconds, given.steps)
     else:
         from benchmarks.search_report import report
 
-        report(given.corpus, given.out)
+        report(given.corpus, given.out or TRAINED)
 
 
 if __name__ == "__main__":

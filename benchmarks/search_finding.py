@@ -1,29 +1,32 @@
-"""The search benchmark's first step: searches each task with a model that never saw its family."""
+"""Picks the nets for the search benchmark to train, each with a model that never saw its task's family."""
 
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from benchmarks.predictor_data import FIGURES, read_measured
-from benchmarks.predictor_fitting import fit_all, fit_model
-from benchmarks.search_trials import FOUND, MAX_MACS, Trial, write_trials
+from benchmarks.predictor_fitting import MEMBERS, fit_all, fit_model
+from benchmarks.search_trials import FOUND, MAX_MACS, PROPOSED, Trial, write_trials
 from foretrain.nets.cost import cost
 from foretrain.nets.named import named_layers
 from foretrain.report.views.search import draw_front
-from foretrain.search.model import Model
+from foretrain.search.model import Model, shipped_model
 from foretrain.search.predictor import Predictor
 from foretrain.search.searching import search_with
+from foretrain.training.recipes import architecture_steps
 
 MAIN_TASKS = 5  # those with the most measured nets under the limit, whose best is the hardest to match
 REPEATED_TASKS = 2
 SEEDS = 3
 NAMED = ("resnet9", "resnet20", "vgg16", "mobilenet-v1", "narrow", "mlp")
 PICTURED = "flowers5"
+PROPOSED_MACS = (300_000, 1_000_000, 3_000_000, *[MAX_MACS] * 4, 15_000_000, 50_000_000)
+PROPOSED_STEPS = 800  # at most
 
 
 def find(corpus: Path) -> None:
-    measured = read_measured(corpus)
-    folds, _ = fit_all(measured)
+    measured, known = read_measured(corpus), read_measured(corpus, explored=True)
+    folds, _ = fit_all(known)
     cheap = {
         profile.digest: [
             row for row in rows if cost(measured.layers[row], profile.dataset.classes).macs <= MAX_MACS
@@ -33,7 +36,7 @@ def find(corpus: Path) -> None:
     trials = []
     for place, task in enumerate(sorted(cheap, key=lambda task: -len(cheap[task]))):
         family, profile = measured.families[cheap[task][0]], measured.profiles[task]
-        model = Model(folds[family].weights | fit_model(measured, measured.families != family).weights)
+        model = Model(folds[family].weights | fit_model(known, known.families != family).weights)
         predictor, is_main = Predictor(model, profile), place < MAIN_TASKS
         nets = []
         for seed in range(SEEDS if place < REPEATED_TASKS else 1):
@@ -62,3 +65,22 @@ def find(corpus: Path) -> None:
             figure.savefig(FIGURES / "search.png", dpi=110)
     write_trials(trials, FOUND)
     print(f"Wrote {len(trials)} runs to make to {FOUND}")
+
+
+def propose(corpus: Path) -> None:
+    """Short searches, each by one member alone, so that the nets differ where the members disagree."""
+    measured, trials = read_measured(corpus), []
+    for profile, rows in measured.by_task():
+        if architecture_steps(profile.dataset.n_train) > PROPOSED_STEPS:
+            continue
+        fitted = fit_model(measured, measured.families != measured.families[rows[0]]).weights
+        for macs in PROPOSED_MACS:
+            seed, member = len(trials), len(trials) % MEMBERS
+            own = {name: part[[member]] for name, part in fitted.items() if len(part) == MEMBERS}
+            predictor = Predictor(Model(shipped_model().weights | fitted | own), profile)
+            best = search_with(predictor, max_macs=macs, candidates=1500, seed=seed).best
+            trials.append(
+                Trial(profile.digest, "proposed", f"member {member}", best.layers, best.accuracy, 0)
+            )
+    write_trials(trials, PROPOSED)
+    print(f"Wrote {len(trials)} runs to make to {PROPOSED}")

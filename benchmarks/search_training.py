@@ -8,23 +8,25 @@ from pathlib import Path
 import msgspec
 
 from benchmarks.corpus import load_task, read_tasks
-from benchmarks.search_trials import FOUND, read_trials, write_trials
+from benchmarks.search_trials import read_trials, write_trials
 from foretrain.nets.building import build
 from foretrain.training.devices import pick_device
 from foretrain.training.engine import Training, advance_together
 from foretrain.training.examples import Examples
 from foretrain.training.recipes import STANDARD, architecture_steps
 
-URGENCY = {"main": 0, "repeat": 0, "other": 1, "named": 2}
+URGENCY = {"main": 0, "repeat": 0, "other": 1, "proposed": 1, "named": 2}
 
 
-def train(corpus: Path, out: Path, device: str | None, seconds: float, smoke_steps: int | None) -> None:
+def train(
+    corpus: Path, plan: Path, out: Path, device: str | None, seconds: float, smoke_steps: int | None
+) -> None:
     start, done = time.monotonic(), read_trials(out)
     tasks = {task.task: task for task in read_tasks(corpus)}
     steps = {name: smoke_steps or architecture_steps(task.n_train) for name, task in tasks.items()}
     known = {trial.key for trial in done if trial.steps == steps[trial.task]}
     batches = {}
-    for trial in sorted(read_trials(FOUND), key=lambda trial: (URGENCY[trial.kind], steps[trial.task])):
+    for trial in sorted(read_trials(plan), key=lambda trial: (URGENCY[trial.kind], steps[trial.task])):
         if trial.key not in known:
             batches.setdefault((URGENCY[trial.kind], trial.task), []).append(trial)
     for (_, name), trials in batches.items():

@@ -12,6 +12,8 @@ from foretrain.nets.architecture import Architecture
 
 FOUND = RESULTS / "search_found.jsonl"
 TRAINED = RESULTS / "search_trained.jsonl"
+PROPOSED = RESULTS / "search_proposed.jsonl"
+EXPLORED = RESULTS / "search_explored.jsonl"
 MAX_MACS = 5_000_000
 
 
@@ -19,7 +21,7 @@ class Trial(msgspec.Struct, frozen=True, omit_defaults=True):
     """One run to make. `main` and `other` are found nets, on the five main tasks and on the rest."""
 
     task: str
-    kind: Literal["main", "repeat", "other", "named"]
+    kind: Literal["main", "repeat", "other", "named", "proposed"]
     name: str
     layers: Architecture
     predicted: Interval
