@@ -14,7 +14,7 @@ def test_an_embedding_classifies_by_its_nearest_representative(per_class):
     rows = learners.choose_representatives(LABELS, count=7, per_class=per_class)
     classes = LABELS[rows[:, 0]]
     assert len(set(classes)) == 7
-    assert (LABELS[rows].T == classes).all()
+    assert (classes == LABELS[rows].T).all()
     oracle = KNeighborsClassifier(1).fit(EMBEDDING[rows.ravel()], LABELS[rows.ravel()])
     assert (classes[learners.as_classifier(EMBEDDING, rows)] == oracle.predict(EMBEDDING)).all()
 

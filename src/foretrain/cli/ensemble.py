@@ -1,6 +1,5 @@
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -10,8 +9,8 @@ from foretrain.core.errors import InputError
 
 app = typer.Typer()
 
-Kind = StrEnum("Kind", ["classes", "probabilities", "logits", "embeddings"])
-RankBy = StrEnum("RankBy", ["accuracy", "bound"])
+Kind = Literal["classes", "probabilities", "logits", "embeddings"]
+RankBy = Literal["accuracy", "bound"]
 
 Files = Annotated[
     list[Path],
@@ -51,7 +50,7 @@ def ensemble(
     max_class_size: MaxClassSize = None,
     rank_by: Annotated[
         RankBy, typer.Option(help="The bound needs class sizes, and ranks poorly.")
-    ] = RankBy.accuracy,
+    ] = "accuracy",
     kind: FileKind = None,
     top: Annotated[
         int, typer.Option(min=1, metavar="N", help="Ensembles to keep in JSON and the report.")
@@ -73,8 +72,8 @@ def ensemble(
             class_size=class_size,
             class_sizes=_sizes(class_sizes),
             max_class_size=max_class_size,
-            rank_by=rank_by.value,
-            kind=kind and kind.value,
+            rank_by=rank_by,
+            kind=kind,
             top=top,
             seed=seed,
             progress=progress,

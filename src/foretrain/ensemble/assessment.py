@@ -11,7 +11,7 @@ from foretrain.core.result import Finding
 from foretrain.ensemble.selection import Members
 
 CONSTANT = "constant"
-UNINFORMATIVE = "no better than chance"
+UNINFORMATIVE = "near chance or worse"
 
 
 class Assessment(Protocol):
@@ -25,11 +25,13 @@ class Assessment(Protocol):
     original: np.ndarray  # the member of which each is a copy, or itself
     faults: dict[int, str]  # CONSTANT or UNINFORMATIVE
     eligible: np.ndarray  # the members worth a place in an ensemble
-    dependence: float
     findings: list[Finding]
 
     def score(self, ensembles: np.ndarray) -> np.ndarray:
         """(ensembles, size) -> their estimated accuracies."""
+
+    def gain(self, members: Members, single: int) -> float:
+        """The accuracy that the ensemble adds to that one member's."""
 
     def interval(self, members: Members, score: float) -> Interval: ...
 

@@ -67,7 +67,7 @@ class Ballots:
         return self.chosen @ truth / self.answer_counts
 
     def winners(self, ensembles: np.ndarray) -> np.ndarray:
-        """(ensembles, size) -> (ensembles, options), 1 for each option that has or shares the most support."""
+        """(ensembles, size) -> (ensembles, options), 1 where an option has or shares the most support."""
         totals = self.support[ensembles[:, 0]]
         for members in ensembles.T[1:]:
             totals += self.support[members]

@@ -124,7 +124,7 @@ def certify(
     progress: Progress = silent,
 ) -> Bound:
     low, high = known.limits(cells)
-    findings = []
+    findings: list[Finding] = []
     if precision is not None and high - low > precision * low:
         progress("Narrowing the bound", 0, 1)
         low, high, findings = _narrowed(cells, known, low, high, precision, time_limit)
@@ -156,7 +156,11 @@ def _narrowed(
     if high - low <= precision * low:
         return low, high, []
     cause = f"The solver did not finish in {seconds:g} s."
-    return low, high, [Finding(cause, "The interval still holds; a longer --time-limit may narrow it.", True)]
+    return (
+        low,
+        high,
+        [Finding(cause, "The interval still holds; a longer --time-limit may narrow it.", warning=True)],
+    )
 
 
 def _guarantees(cells: Histogram, known: ClassSizes, high: int) -> Guarantees:

@@ -1,4 +1,7 @@
-"""The fitted constants, which `python -m benchmarks.ensemble --write` rebuilds, and the intervals that they give."""
+"""The fitted constants, and the intervals that they give.
+
+`benchmarks.ensemble` and `benchmarks.ensemble_embeddings` rebuild them.
+"""
 
 import math
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The paper's cells: the groups of samples on which every classifier of an ensemble gives the same answers."""
+"""The paper's cells: groups of samples on which all of an ensemble's classifiers give the same answers."""
 
 from collections.abc import Iterable
 

@@ -1,6 +1,7 @@
 """The assessment of a pool of classifiers, with or without a few labels."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from foretrain.core.result import Finding
 from foretrain.core.tables import write_csv
 from foretrain.ensemble.accuracy import estimate
 from foretrain.ensemble.assessment import CONSTANT, UNINFORMATIVE
-from foretrain.ensemble.ballots import ABSTAINED
+from foretrain.ensemble.ballots import ABSTAINED, Ballots
 from foretrain.ensemble.calibration import Calibration, around
 from foretrain.ensemble.consensus import Consensus, covariance, matching_consensus
 from foretrain.ensemble.labels import Check, powered_interval, read_labels
@@ -24,7 +25,11 @@ from foretrain.ensemble.votes import Votes
 _ENOUGH_JUDGES = 4
 _MOSTLY_DISAGREEING = 0.6
 _AS_CHANCE = 0.97
-_LABEL_THEM = "--to-label 100 picks samples to label, and --labels then gives intervals that assume nothing of the members."
+_ASSUMPTION = Finding(
+    "With no labels, these figures assume that the members are mostly right: a mistake that all of them "
+    "share is invisible.",
+    "To be sure, label the samples that --to-label 100 picks, and pass them as --labels.",
+)
 
 
 class Classifiers:
@@ -42,11 +47,7 @@ class Classifiers:
         self.ballots = votes.ballots(rows)
         self.panel = panel = convene(self.ballots, len(votes.classes))
         self.estimate = estimate(self.ballots, panel, calibration)
-        self.agreement, self.original, self.dependence = (
-            panel.agreement,
-            panel.original,
-            self.estimate.dependence,
-        )
+        self.agreement, self.original = panel.agreement, panel.original
         self.answered = np.array([(row != ABSTAINED).mean() for row in votes.votes])
         self.eligible, self.labelled = panel.judges, 0
         self.beliefs = self.unlabelled_beliefs = self.estimate.consensus.beliefs(self.ballots)
@@ -66,25 +67,26 @@ class Classifiers:
         if judges < 2 or discord > _AS_CHANCE:
             return math.inf
         widened = 1.5 if discord > _MOSTLY_DISAGREEING else 1
-        return widened * math.sqrt(discord) * (1 + 2 / (judges - 1)) * (1 + 2 * self.dependence) / 3
+        return widened * math.sqrt(discord) * (1 + 2 / (judges - 1)) * (1 + 2 * self.estimate.dependence) / 3
 
     def score(self, ensembles: np.ndarray) -> np.ndarray:
         return self.ballots.accuracies(ensembles, self.beliefs)
+
+    def gain(self, members: Members, single: int) -> float:
+        # The member that seems best is flattered by having been picked, so hedge towards the plain consensus.
+        beliefs = self.beliefs if self.labelled else 0.75 * self.beliefs + 0.25 * self.independent_beliefs
+        together, alone = (
+            self.ballots.accuracies(np.array([some]), beliefs)[0] for some in (members, [single])
+        )
+        return float(together - alone)
 
     def interval(self, members: Members, score: float) -> Interval:
         ensemble = np.array([members])
         if not self.labelled:
             unshared = self.ballots.accuracies(ensemble, self.independent_beliefs)[0]
             return self._unlabelled_interval(score, unshared, len(self.ballots.samples))
-        credits = (
-            next(ballots.credits(ensemble, truth))[0]
-            for ballots, truth in (
-                (self.checked, self.truth),
-                (self.checked, self.expected),
-                (self.ballots, self.unlabelled_beliefs),
-            )
-        )
-        return _within(powered_interval(Check(*credits), self.population), score)
+        check = self._check(lambda ballots, truth: next(ballots.credits(ensemble, truth))[0])
+        return _within(powered_interval(check, self.population), score)
 
     def answers(self, classes: int, size: int) -> np.ndarray:
         return self.votes.votes
@@ -100,9 +102,7 @@ class Classifiers:
 
     def _unlabelled_interval(self, value: float, unshared: float, samples: float) -> Interval:
         interval = around(value, self.calibration.margin * self.doubt, samples)
-        if len(self.panel.judges) >= _ENOUGH_JUDGES:
-            return interval
-        # So few cannot show whether they share mistakes, so leave room for none.
+        # That no mistakes are hidden can never be ruled out.
         return replace(interval, high=max(interval.high, around(unshared, 0, samples).high))
 
     def _doubts(self) -> list[Finding]:
@@ -117,8 +117,7 @@ class Classifiers:
             doubts.append(
                 Finding(message, "Check that the rows and classes line up, or add labels.", warning=True)
             )
-        message = "With no labels, these figures assume that the members are mostly right: a mistake that all share is invisible."
-        return [*doubts, Finding(message, _LABEL_THEM)]
+        return [*doubts, _ASSUMPTION]
 
     def _learn(self, labels: np.ndarray) -> None:
         """Intervals come from the labels. Best guesses, and so the ranking, weigh them against the votes."""
@@ -136,21 +135,22 @@ class Classifiers:
         chance = self.panel.shares @ self.estimate.consensus.prior
         proven = [member for member in self.panel.distinct if intervals[member].low > chance[member] + 0.1]
         self.eligible = np.union1d(self.eligible, proven).astype(int)
-        self.dependence = 1.0
         self.findings.append(
             Finding(f"The intervals rest on {self.labelled:,} true labels, taken to be a random sample.")
         )
 
     def _checked_member(self, member: int) -> Interval:
-        credits = (
-            ballots.per_sample(ballots.chosen[member] * truth)[ballots.answered[member] > 0]
-            for ballots, truth in (
-                (self.checked, self.truth),
-                (self.checked, self.expected),
-                (self.ballots, self.unlabelled_beliefs),
-            )
+        def credits(ballots: Ballots, truth: np.ndarray) -> np.ndarray:
+            return ballots.per_sample(ballots.chosen[member] * truth)[ballots.answered[member] > 0]
+
+        return powered_interval(self._check(credits), round(self.answered[member] * len(self.ids)))
+
+    def _check(self, credits: Callable[[Ballots, np.ndarray], np.ndarray]) -> Check:
+        return Check(
+            right=credits(self.checked, self.truth),
+            expected=credits(self.checked, self.expected),
+            overall=credits(self.ballots, self.unlabelled_beliefs),
         )
-        return powered_interval(Check(*credits), round(self.answered[member] * len(self.ids)))
 
     def _updated(self, measured: np.ndarray) -> Consensus:
         """A Gaussian update: label-free estimates are mostly off together, and partly each on its own."""
@@ -158,11 +158,11 @@ class Classifiers:
         guessed = self.ballots.member_accuracies(self.beliefs)[members]
         spread = np.array([self.accuracies[member].width for member in members]) / (2 * NORMAL_QUANTILE)
         misses = checked.per_sample(checked.chosen[members] * (self.truth - self.expected))
-        noise = (
-            misses @ misses.T / self.labelled
-            + covariance(self.ballots, self.beliefs)[np.ix_(members, members)]
-        ) / 2
-        noise = (noise + 0.01 * np.eye(len(members))) * (1 / self.labelled - 1 / self.population)
+        seen = misses @ misses.T / self.labelled
+        foreseen = covariance(self.ballots, self.beliefs)[np.ix_(members, members)]
+        noise = ((seen + foreseen) / 2 + 0.01 * np.eye(len(members))) * (
+            1 / self.labelled - 1 / self.population
+        )
         # Where the labels contradict the votes outright, the votes' own intervals were too narrow.
         surprise = np.maximum((measured[members] - guessed) ** 2 - 4 * noise.diagonal(), 0)
         prior = np.outer(spread, spread) * (0.9 + 0.1 * np.eye(len(members))) + np.diag(surprise)

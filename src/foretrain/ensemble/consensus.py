@@ -41,7 +41,7 @@ def independent_consensus(ballots: Ballots, panel: Panel) -> Consensus:
         weights[panel.judges] = np.log(accuracies / (1 - accuracies) * (used - 1)).clip(0)
         counts = np.bincount(ballots.answers, beliefs, classes) + 1
         consensus = Consensus(weights, counts / counts.sum())
-        if np.abs(accuracies - previous).max() < 1e-4:
+        if np.abs(accuracies - previous).max(initial=0) < 1e-4:
             break
     return consensus
 
@@ -59,7 +59,7 @@ def matching_consensus(
     for _ in range(40):  # Newton's method on a convex problem
         beliefs = Consensus(weights, prior).beliefs(ballots)
         slope = targets - (ballots.chosen @ beliefs)[members] / samples - _RIDGE * weights[members]
-        if np.abs(slope).max() < 2e-5:
+        if np.abs(slope).max(initial=0) < 2e-5:
             break
         curvature = covariance(ballots, beliefs)[np.ix_(members, members)] + _RIDGE * np.eye(len(members))
         step = np.zeros_like(weights)

@@ -1,4 +1,4 @@
-"""The assessment of a pool of embeddings. Accuracy is how often a sample's nearest neighbour shares its class.
+"""The assessment of embeddings. Accuracy is how often a sample's nearest neighbour shares its class.
 
 An ensemble joins its members' coordinates, each member scaled to the same variance. With no labels, a
 neighbour counts as right when the whole pool, joined likewise, also puts it among the very nearest.
@@ -15,6 +15,7 @@ from foretrain.core.interval import Interval
 from foretrain.core.progress import Progress
 from foretrain.core.result import Finding
 from foretrain.ensemble.assessment import CONSTANT, UNINFORMATIVE
+from foretrain.ensemble.bound import ClassSizes
 from foretrain.ensemble.calibration import Calibration, around
 from foretrain.ensemble.joining import join
 from foretrain.ensemble.learners import as_classifier, representative_count
@@ -25,7 +26,8 @@ _MOST_QUERIES = 2000
 _MOST_CELLS = 30_000_000
 _SHORTLIST = 24  # of each member's nearest; an ensemble's nearest is nearly always in one of these
 _BLOCK_CELLS = 20_000_000
-_USUAL_CLASSMATES, _MOST_CLASSMATES = 4, 16
+_USUAL_CLASS_SIZE = 5
+_MOST_CLASSMATES = 16
 _LEAST_SAMPLES = 10
 _USEFUL_SUPPORT = 0.05  # of the best member's
 
@@ -33,12 +35,11 @@ _USEFUL_SUPPORT = 0.05  # of the best member's
 class Embeddings:
     kind = "embeddings"
     labelled = 0
-    dependence = 1.0
 
     def __init__(
         self,
         outputs: list[Output],
-        class_size: int | None,
+        known: ClassSizes | None,
         calibration: Calibration,
         seed: int,
         progress: Progress,
@@ -74,9 +75,11 @@ class Embeddings:
         weights = np.zeros(count, np.float32)
         weights[self.eligible] = support
         pooled = np.tensordot(weights, np.minimum(self.distances, 1e30), axes=1)
-        ranks = pooled.argsort(axis=1).argsort(axis=1)
-        classmates = np.clip(class_size - 1, 1, _MOST_CLASSMATES) if class_size else _USUAL_CLASSMATES
-        self.beliefs = 1 / (1 + ((ranks + 0.5) / classmates) ** 4)
+        self.ranks = pooled.argsort(axis=1).argsort(axis=1)
+        class_size = samples // known.count(samples) if known else None
+        size = class_size or _USUAL_CLASS_SIZE
+        self.classmates = max(1, min(size - 1, 2 * size**0.5, _MOST_CLASSMATES))
+        self.most_classmates = min((class_size or samples) - 1, 2 * _MOST_CLASSMATES)
         alone = np.where(constant, 0, self.score(np.arange(count)[:, None]))
         self.accuracies = [self.interval((member,), value) for member, value in enumerate(alone)]
         self.findings += self._doubts()
@@ -86,12 +89,30 @@ class Embeddings:
         return np.inf if self.disagreeing else 1 + 1 / max(self.judges - 1, 1)
 
     def score(self, ensembles: np.ndarray) -> np.ndarray:
-        queries = np.arange(len(self.beliefs))
-        joined = (sum(self.distances[member] for member in members) for members in ensembles)
-        return np.array([self.beliefs[queries, np.argmin(distances, axis=1)].mean() for distances in joined])
+        return np.array([self._credit(members) for members in ensembles])
+
+    def gain(self, members: Members, single: int) -> float:
+        return self._credit(members) - self._credit((single,))
+
+    def bracket(self, members: Members) -> tuple[float, float]:
+        """The score if only the pool's very nearest neighbour is right, and if all that could be are."""
+        ranks = self._ranks(members)
+        return float((ranks == 0).mean()), float((ranks < self.most_classmates).mean())
 
     def interval(self, members: Members, score: float) -> Interval:
-        return around(score, self.calibration.embedding_margin * self.doubt, len(self.beliefs))
+        margin, queries = self.calibration.embedding_margin * self.doubt, len(self.ranks)
+        ends = [score, *self.bracket(members)]
+        return Interval(
+            float(score), around(min(ends), margin, queries).low, around(max(ends), margin, queries).high
+        )
+
+    def _credit(self, members: Members) -> float:
+        return float(np.mean(1 / (1 + ((self._ranks(members) + 0.5) / self.classmates) ** 4)))
+
+    def _ranks(self, members: Members) -> np.ndarray:
+        """Where the whole pool puts each query's nearest neighbour by these members."""
+        nearest = np.argmin(sum(self.distances[member] for member in members), axis=1)
+        return self.ranks[np.arange(len(nearest)), nearest]
 
     def answers(self, classes: int, size: int) -> np.ndarray:
         count = min(representative_count(classes, size), len(self.ids))
@@ -106,14 +127,14 @@ class Embeddings:
 
     def _doubts(self) -> Iterator[Finding]:
         if self.judges < 4:
-            message = f"Too few members to tell ({self.judges} distinct and informative), so even the order is unsure."
+            message = f"Too few members to tell ({self.judges} informative), so even the order is unsure."
             yield Finding(message, "Add models.", warning=True)
         if self.disagreeing:
             message = "The members mostly disagree on which samples are alike, so these figures say little."
             yield Finding(message, "Check that their rows are in the same order.", warning=True)
         yield Finding(
-            "Accuracy is how often a sample's nearest neighbour shares its class. With no labels, it assumes that "
-            "the members together are mostly right: trust the order more than the level.",
+            "Accuracy is how often a sample's nearest neighbour shares its class. With no labels, it "
+            "assumes that the members together are mostly right: trust the order more than the level.",
             "If these files hold class scores and not embeddings, pass --kind logits.",
         )
 
@@ -135,7 +156,7 @@ def _standardised(output: Output, place: np.ndarray | slice, samples: int) -> np
 
 
 def _shortlists(points: list[np.ndarray], rows: np.ndarray, listed: int, progress: Progress) -> np.ndarray:
-    """(members, rows, candidates): distances to the same candidates, infinite for one that is listed again."""
+    """(members, rows, candidates): distances to the same candidates, infinite for a repeated one."""
     norms = [np.einsum("ij,ij->i", own, own) / 2 for own in points]
     shortlists = np.empty((len(points), len(rows), len(points) * listed), np.float32)
     step = max(1, _BLOCK_CELLS // (len(points) * len(points[0])))

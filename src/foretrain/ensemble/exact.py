@@ -74,7 +74,7 @@ def _solve_here(cells: Histogram, classes: Histogram, precision: float, seconds:
 
 
 def _paths(groups: Histogram, longest: int) -> tuple:
-    """One side's flow balance (sizes, arcs), its pieces (lengths, arcs), and the paths that start at each size."""
+    """One side's flow balance (sizes, arcs), its pieces (lengths, arcs), and its count of each size."""
     from scipy import sparse
 
     sizes = np.arange(max(groups) + 1)

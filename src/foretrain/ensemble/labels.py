@@ -45,7 +45,8 @@ def read_labels(given: Any, votes: Votes, findings: list[Finding]) -> np.ndarray
         raise InputError(f"{source} has no labels yet. Fill in the true class of each row.")
     if (truth == unseen).sum() > len(labelled) / 2:
         raise InputError(
-            f"{source} has classes such as {strangers}, but the members say {listed(votes.classes)}. Name them alike."
+            f"{source} has classes such as {strangers}, but the members say {listed(votes.classes)}. "
+            "Name them alike."
         )
     if strangers:
         findings.append(Finding(f"No member predicts the labels {strangers}.", "Check their spelling.", True))

@@ -1,4 +1,4 @@
-"""The paper's Claim 1, between classifiers and embeddings, and its ways to derive learners from an embedding."""
+"""The paper's Claim 1, between classifiers and embeddings, and its ways to derive weaker learners."""
 
 from dataclasses import dataclass
 from typing import Literal

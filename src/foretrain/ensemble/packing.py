@@ -1,4 +1,4 @@
-"""Quick limits on the largest sum of squared overlaps between two partitions, of which only sizes are known."""
+"""Quick limits on the largest sum of squared overlaps between two partitions of known sizes."""
 
 import bisect
 from collections.abc import Iterator

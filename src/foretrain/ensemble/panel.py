@@ -13,7 +13,7 @@ _USEFUL_SKILL = 0.2  # of the best member's
 
 @dataclass(frozen=True)
 class Panel:
-    """Arrays run over all members. `judges` are those that are distinct and agree with others beyond chance."""
+    """Arrays run over all members. `judges` are the distinct ones that agree with others beyond chance."""
 
     agreement: np.ndarray  # (members, members), on the samples that both answered
     overlap: np.ndarray  # (members, members), how many those are

@@ -23,8 +23,9 @@ from foretrain.ensemble.results import Ensemble, Member, Ranking
 from foretrain.ensemble.selection import best_ensembles
 from foretrain.ensemble.votes import gather
 
-_LEAST_GAIN = 0.002
-_LEAST_ERROR_REMOVED = 0.1  # when errors are linked, smaller estimated gains are mostly not real
+# An ensemble is worth having if it adds this much accuracy, or removes this share of the errors.
+_WORTHWHILE_GAIN = 0.01
+_WORTHWHILE_SHARE = 0.25
 
 
 def rank_ensembles(
@@ -73,18 +74,12 @@ def rank_ensembles(
         known = ClassSizes.of(len(pool.ids), class_sizes, class_size, max_class_size)
     elif len(embedded) < len(outputs) or labels is not None:
         raise InputError(
-            f"{embedded[0].source} looks like an embedding, since its rows do not sum to 1, and embeddings go "
-            "with neither predictions nor labels. If it holds class scores, pass --kind logits."
+            f"{embedded[0].source} looks like an embedding, since its rows do not sum to 1. Embeddings "
+            "go with neither predictions nor labels. If it holds class scores, pass --kind logits."
         )
     else:
         known = ClassSizes.of(len(outputs[0]), class_sizes, class_size, max_class_size)
-        pool = Embeddings(
-            outputs,
-            known and len(outputs[0]) // known.count(len(outputs[0])),
-            calibration or shipped(),
-            seed,
-            progress,
-        )
+        pool = Embeddings(outputs, known, calibration or shipped(), seed, progress)
 
     settings = {"size": size, "rank_by": rank_by, "top": top}
     return _ranked(pool, known, [*findings, *_notes(pool), *pool.findings], seed, settings, progress)
@@ -137,8 +132,8 @@ def _ranked(
         )
     else:
         ensembles.sort(key=lambda ensemble: -ensemble.accuracy.value)
-    single = alone[by_merit[0]]
-    worth_having = max(_LEAST_GAIN, _LEAST_ERROR_REMOVED * pool.dependence * (1 - single))
+    single = by_merit[0]
+    gain = pool.gain(tuple(map(pool.names.index, ensembles[0].members)), single)
     return Ranking(
         seed=seed,
         settings=settings,
@@ -149,8 +144,8 @@ def _ranked(
         ensembles=ensembles,
         possible=math.comb(len(candidates), size),
         scored=len(scores),
-        best_single=pool.names[by_merit[0]],
-        single_is_as_good=bool(ensembles[0].accuracy.value - single < worth_having),
+        best_single=pool.names[single],
+        single_is_as_good=bool(gain <= min(_WORTHWHILE_GAIN, _WORTHWHILE_SHARE * (1 - alone[single]))),
         findings=findings,
         agreement=pool.agreement[np.ix_(order, order)],
         pool=pool,
@@ -174,7 +169,7 @@ def _notes(pool: Assessment) -> Iterator[Finding]:
             yield Finding(
                 f"{fault.capitalize()}, and given no weight: {listed(names)}.",
                 "Check how they were run.",
-                True,
+                warning=True,
             )
     members = [_member(pool, member) for member in range(len(pool.names))]
     if copies := [f"{one.name} (of {one.copy_of})" for one in members if one.copy_of and not one.fault]:

@@ -81,8 +81,9 @@ def read_array(path: Path) -> np.ndarray:
 def _check_size(source: str, members: int, samples: int) -> None:
     if members > MOST_MEMBERS or members * samples > MOST_VOTES:
         raise InputError(
-            f"{source} gives {members:,} members on {samples:,} samples; the limits are {MOST_MEMBERS:,} members "
-            f"and {MOST_VOTES:,} votes. Keep fewer, with one row for each sample and one column for each member."
+            f"{source} gives {members:,} members on {samples:,} samples; the limits are {MOST_MEMBERS:,} "
+            f"members and {MOST_VOTES:,} votes. Keep fewer, with a row for each sample and a column for "
+            "each member."
         )
 
 
@@ -108,8 +109,8 @@ def _from_stack(source: str, array: np.ndarray, kind: Kind | None) -> list[Outpu
     if array.ndim == 2 and kind in (None, "classes") and not _has_fractions(array):
         array = array.T
     elif array.ndim != 3:
-        array = array[None]
-    _check_size(source, len(array), 0)
+        array = np.atleast_1d(array)[None]
+    _check_size(source, *array.shape[:2])
     return [_from_array(str(number), source, values, kind) for number, values in enumerate(array)]
 
 
@@ -256,11 +257,12 @@ def _from_long_table(source: str, tasks: Coded, workers: Coded, labels: Coded) -
     if counts.max() > 1:
         worker, task = divmod(pairs[counts.argmax()], len(tasks.values))
         raise InputError(
-            f"{source} has {counts.max()} answers of {workers.values[worker]} for {tasks.values[task]}. Keep one."
+            f"{source} has {counts.max()} answers of {workers.values[worker]} for {tasks.values[task]}. "
+            "Keep one."
         )
     codes = np.full((len(workers.values), len(tasks.values)), len(labels.values), np.int32)
     codes[workers.codes, tasks.codes] = labels.codes
     for worker, row in zip(workers.values, codes, strict=True):
-        used, row = np.unique(row, return_inverse=True)
+        used, positions = np.unique(row, return_inverse=True)
         values = [labels.values[code] if code < len(labels.values) else None for code in used]
-        yield Output(str(worker), source, "classes", tasks.values, Coded(values, row))
+        yield Output(str(worker), source, "classes", tasks.values, Coded(values, positions))

@@ -20,7 +20,7 @@ class Member:
     name: str
     accuracy: Interval  # on the samples that it answered
     answered: float
-    fault: str | None  # "constant", or "no better than chance"
+    fault: str | None  # "constant", or "near chance or worse"
     copy_of: str | None
 
 

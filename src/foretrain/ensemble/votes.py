@@ -166,7 +166,7 @@ def _check_vocabularies(
     for output, vocabulary in zip(outputs, vocabularies, strict=True):
         if len(vocabulary) > 1 and vocabulary.keys().isdisjoint(vocabularies[widest]):
             raise InputError(
-                f"{output.source}: the classes of {output.name} ({listed(vocabulary.values(), 3)}) are none of "
-                f"those of {outputs[widest].name} ({listed(vocabularies[widest].values(), 3)}). Name the "
-                "classes alike, or remove the column if it is not a model's."
+                f"{output.source}: the classes of {output.name} ({listed(vocabulary.values(), 3)}) are "
+                f"none of those of {outputs[widest].name} ({listed(vocabularies[widest].values(), 3)}). "
+                "Name the classes alike, or remove the column if it is not a model's."
             )

@@ -48,7 +48,7 @@ def _ranking_page(ranking: Ranking) -> Page:
         _ensemble_table(ranking),
         Heading("Members"),
         Chart(
-            "The best members' estimated accuracy, with 90% intervals. Those in the first ensemble are orange.",
+            "The best members, with 90% intervals. Those in the first ensemble are orange.",
             partial(_draw_members, ranking),
             (7.5, 0.9 + 0.19 * charted),
         ),
@@ -106,7 +106,9 @@ def _member_table(ranking: Ranking) -> Table:
 
 def _note(member: Member) -> str:
     fault = member.fault or (member.copy_of and f"copy of {member.copy_of}")
-    return ", ".join(filter(None, [fault, member.answered < 1 and f"answered {percent(member.answered)}"]))
+    return ", ".join(
+        filter(None, [fault, f"answered {percent(member.answered)}" if member.answered < 1 else None])
+    )
 
 
 def _span(bound: Bound) -> str:
@@ -116,7 +118,8 @@ def _span(bound: Bound) -> str:
 def _guarantees(bound: Bound) -> Iterator[Block]:
     proved = bound.guarantees
     yield Paragraph(
-        "A cell is a group of samples on which every member gives the same answers. Whatever the true classes are:"
+        "A cell is a group of samples on which every member gives the same answers. "
+        "Whatever the true classes are:"
     )
     if proved.least_strays is not None:
         share = percent(proved.least_strays / bound.samples)
@@ -156,7 +159,7 @@ def _draw_agreement(ranking: Ranking, axes: "Axes") -> None:
     import numpy as np
 
     count = len(ranking.members)
-    between = np.ma.masked_array(ranking.agreement, np.eye(count))
+    between = np.ma.masked_array(ranking.agreement, np.eye(count, dtype=bool))
     # A few poor members would otherwise take up the whole scale.
     image = axes.imshow(between, vmin=np.quantile(between.compressed(), 0.2), interpolation="none")
     axes.figure.colorbar(image, format="{x:.0%}", shrink=0.6, extend="min")

@@ -1,0 +1,164 @@
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+
+from benchmarks.ensemble_pools import simulated
+from foretrain import InputError, rank_ensembles
+from foretrain.core.tables import write_csv
+
+POOL = simulated("", np.linspace(0.7, 0.9, 4), classes=3, correlation=0.2, seed=0)
+VOTES = dict(zip("abcd", POOL.votes[:, :200], strict=True))
+IDS = np.array([f"photos/{row:03}.jpg" for row in range(200)])
+NAMES = np.array(["=cat", "고양이", "target"])
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def summary(ranking):
+    return {member.name: member.accuracy.value for member in ranking.members}, ranking.ensembles[0].members
+
+
+def assert_clean(given, votes=VOTES):
+    (found, best), (expected, expected_best) = summary(rank_ensembles(given)), summary(rank_ensembles(votes))
+    assert found == pytest.approx(expected, abs=1e-4)
+    assert best == expected_best
+
+
+def shuffled(columns, seed):
+    order = np.random.default_rng(seed).permutation(len(next(iter(columns.values()))))
+    return {name: np.asarray(cells)[order] for name, cells in columns.items()}
+
+
+def written(name, columns):
+    if name.endswith(".parquet"):
+        pyarrow.parquet.write_table(pa.table(columns), name)
+    else:
+        write_csv(name, columns)
+    return name
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+@pytest.mark.parametrize(
+    "extra",
+    [{}, {"Image ID": IDS}, {"photo": IDS}, {"Unnamed: 0": np.arange(200), "id": IDS}, {"y_true": POOL.truth[:200]}],
+)
+def test_a_wide_table(suffix, extra):
+    assert_clean(written(f"wide{suffix}", extra | VOTES))
+
+
+def test_a_table_in_memory_and_an_array_of_all_members():
+    assert_clean(pa.table({"id": IDS} | VOTES))
+    np.save("all.npy", POOL.votes[:, :200].T)
+    assert_clean("all.npy", list(VOTES.values()))
+
+
+@pytest.mark.parametrize("header", [("task", "worker", "label"), ("id", "Model", "prediction")])
+def test_a_long_table(header):
+    cells = np.tile(IDS, 4), np.repeat(list(VOTES), 200), np.concatenate(list(VOTES.values()))
+    assert_clean(written("long.csv", shuffled(dict(zip(header, cells, strict=True)), 0)))
+
+
+def test_a_file_for_each_model_is_joined_by_id():
+    columns = [{"id": IDS, "prediction": NAMES[votes], "confidence": votes / 7} for votes in VOTES.values()]
+    assert_clean([written(f"{name}.csv", shuffled(columns[seed], seed)) for seed, name in enumerate(VOTES)])
+
+
+def test_spellings_of_one_class_are_one_class():
+    np.save("a.npy", VOTES["a"].astype(np.float32))
+    np.savetxt("b.csv", VOTES["b"], header="b", comments="")
+    written("c.csv", {"prediction": [f"{vote}.0" for vote in VOTES["c"]]})
+    written("d.parquet", {"prediction": [f"0{vote}" for vote in VOTES["d"]]})
+    assert_clean(["a.npy", "b.csv", "c.csv", "d.parquet"])
+    words = np.array(["cat", "dog", "eel"])
+    assert_clean(
+        {name: (np.char.upper(words) if name == "a" else words)[votes] for name, votes in VOTES.items()}
+    )
+
+
+def test_classes_that_differ_only_in_case_stay_apart():
+    assert_clean({name: np.array(["a", "A", "b"])[votes] for name, votes in VOTES.items()})
+
+
+def test_probabilities_are_aligned_by_class_name():
+    scores = {name: np.eye(3)[votes] * 0.7 + 0.1 for name, votes in VOTES.items()}
+    scores["d"] = np.eye(3)[VOTES["d"].clip(0, 1)]  # one-hot, and never the third class
+    orders = {"a": [0, 1, 2], "b": [2, 0, 1], "c": [1, 2, 0], "d": [1, 0]}
+    files = [
+        written(f"{name}.csv", shuffled({"id": IDS} | {NAMES[c]: scores[name][:, c] for c in order}, seed))
+        for seed, (name, order) in enumerate(orders.items())
+    ]
+    Path("a.csv").write_text(
+        Path("a.csv").read_text().replace(",", ";").replace("0.", "0,").replace(",jpg", ".jpg")
+    )
+    assert_clean(files, scores)
+
+
+def test_a_column_of_scores_is_the_chance_of_class_one():
+    chances = {name: np.where(votes > 0, 0.8, 0.3) for name, votes in VOTES.items()}
+    assert_clean(
+        written("scores.csv", chances), {n: np.stack([1 - p, p], axis=1) for n, p in chances.items()}
+    )
+
+
+@pytest.mark.parametrize("blank", [None, "NaN", "NA"])
+def test_an_empty_cell_is_an_abstention(blank):
+    cells = [blank if row % 4 == 0 else str(vote) for row, vote in enumerate(VOTES["a"])]
+    assert_clean(
+        written("t.csv", VOTES | {"a": cells}),
+        VOTES | {"a": np.where(np.arange(200) % 4, VOTES["a"], np.nan)},
+    )
+
+
+def test_missing_ids_are_named():
+    files = [written(f"{name}.csv", {"id": IDS, "prediction": votes}) for name, votes in VOTES.items()]
+    written("b.csv", {"id": IDS[1:], "prediction": VOTES["b"][1:]})
+    assert rank_ensembles(files).findings[0].message == "b.csv lacks 1 of the 200 ids: photos/000.jpg."
+
+
+def test_files_of_one_name_are_told_apart_by_folder():
+    files = [written(f"{name}/out.csv", {"prediction": votes}) for name, votes in VOTES.items()]
+    assert {member.name for member in rank_ensembles(files).members} == set(files)
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [
+        ({"id": IDS[[0, *range(199)]], "prediction": VOTES["b"]}, "repeats ids: photos/000.jpg"),
+        ({"id": [None, *IDS[1:]], "prediction": VOTES["b"]}, "no id in row 1"),
+        ({"id": np.char.upper(IDS), "prediction": VOTES["b"]}, "lacks 200 of the 400"),
+        ({"prediction": VOTES["b"][1:]}, "199 samples"),
+        ({"id": IDS, "prediction": NAMES[VOTES["b"]]}, "none of those"),
+        ({"id": IDS, "x": VOTES["b"] * 1.5, "y": VOTES["c"] - 0.5}, "--kind"),
+        ({"id": IDS, "guess": NAMES[VOTES["b"]], "score": np.arange(200) / 200}, "mixes classes and scores"),
+        ({"1": VOTES["b"]}, "starts with predictions"),
+        ({"id": IDS}, "no column of predictions"),
+        ({"id": [], "prediction": []}, "no rows"),
+    ],
+)
+def test_a_refusal_names_the_file_and_the_cause(columns, cause):
+    files = [written("a.csv", {"id": IDS, "prediction": VOTES["a"]}), written("b.csv", columns)]
+    with pytest.raises(InputError, match=cause) as refusal:
+        rank_ensembles(files)
+    assert ".csv" in str(refusal.value)
+
+
+def test_arrays_that_cannot_be_used_are_refused():
+    np.save("two.npy", np.full((5, 2), 1 / 2))
+    np.save("three.npy", np.full((5, 3), 1 / 3))
+    np.save("pickled.npy", np.array([{}]), allow_pickle=True)
+    np.save("sideways.npy", np.zeros((3, 5000), int))
+    for files, cause in (
+        (["two.npy", "three.npy"], "three.npy has 3"),
+        (["two.npy", "pickled.npy"], "Cannot read pickled.npy"),
+        (["two.npy", "two.npy"], "given twice"),
+        (["two.npy"], "one model's output"),
+        (["sideways.npy"], "5,000 members"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            rank_ensembles(files)
