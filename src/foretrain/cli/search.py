@@ -1,6 +1,6 @@
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -14,9 +14,9 @@ from foretrain.cli.options import (
     Report,
     Seed,
     SplitColumn,
+    with_columns,
 )
 from foretrain.cli.output import progress_bar, show
-from foretrain.core.progress import Progress
 
 app = typer.Typer()
 
@@ -41,7 +41,7 @@ def predict(
     from foretrain.search import predicting
 
     with progress_bar() as progress:
-        source = _source(data, image_column, label_column, split_column, seed, progress)
+        source = with_columns(data, image_column, label_column, split_column, seed, progress)
         result = predicting.predict(
             source, architectures, seed=seed, device=device, cache=not no_cache, progress=progress
         )
@@ -74,7 +74,7 @@ def search(
 
     with progress_bar() as progress:
         result = searching.search(
-            _source(data, image_column, label_column, split_column, seed, progress),
+            with_columns(data, image_column, label_column, split_column, seed, progress),
             max_params=max_params,
             max_macs=max_macs,
             min_accuracy=min_accuracy,
@@ -89,16 +89,3 @@ def search(
     show(result, as_json, report)
     if out:
         print(f"Wrote {out}", file=sys.stderr)
-
-
-def _source(
-    data: Path, image: str | None, label: str | None, split: str | None, seed: int, progress: Progress
-) -> Any:
-    """The path itself where it can be, since a cached forecast then needs no image decoded."""
-    from foretrain.data.loading import load
-
-    if not (image or label or split):
-        return data
-    return load(
-        data, image_column=image, label_column=label, split_column=split, seed=seed, progress=progress
-    )

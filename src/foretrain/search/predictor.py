@@ -16,6 +16,7 @@ from foretrain.core.interval import NORMAL_QUANTILE, Interval
 from foretrain.data.dataset import DatasetSummary
 from foretrain.experiments.runs import Run
 from foretrain.nets.architecture import Architecture
+from foretrain.search.blas import one_blas_thread
 from foretrain.search.features import Floats, feature_matrix
 from foretrain.search.model import Guess, Model, logit, sigmoid, squared_distances
 from foretrain.search.profile import Profile
@@ -91,6 +92,7 @@ class Predictor:
         if self.runs:
             self._learn()
 
+    @one_blas_thread()
     def predict(self, architectures: Sequence[Architecture]) -> list[Predicted]:
         predicted = []
         cold, informed = self.model.weights["quantiles"]  # with no runs on the dataset, and with many
@@ -110,6 +112,7 @@ class Predictor:
             predicted += [Predicted(Interval(*bound), distance) for bound, distance in pairs]
         return predicted
 
+    @one_blas_thread()
     def cautious_odds(self, architectures: Sequence[Architecture]) -> Floats:
         """What search climbs: the predicted log-odds, less what the model is unsure of or has not seen."""
         guess, _, odds, _ = self._corrected(architectures)
@@ -123,6 +126,7 @@ class Predictor:
         covariance = points.covariance(self._seen, self._on_this_dataset, self._errors)
         return guess, points, points.odds + covariance @ self._pull, covariance
 
+    @one_blas_thread()
     def _learn(self) -> None:
         by_dataset = defaultdict(list)
         for run in self.runs:

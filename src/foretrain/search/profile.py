@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from foretrain.core.interval import Interval
 from foretrain.data.dataset import Dataset, DatasetSummary
+from foretrain.search.blas import one_blas_thread
 from foretrain.search.features import Floats
 
 MAX_TRAIN = 4000
@@ -39,6 +40,7 @@ class Profile:
     digest: str = ""  # of the whole dataset, where runs of it may be in the database
 
 
+@one_blas_thread()
 def measure_baselines(data: Dataset) -> Baselines:
     """`data` may be a sample of at most `MAX_TRAIN` and `MAX_TEST` images."""
     some = data.train.images[:: -(-len(data.train.images) // 500)].reshape(-1, 3).astype(np.float32)
