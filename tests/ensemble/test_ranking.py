@@ -41,6 +41,15 @@ def test_a_vote_splits_ties_evenly_and_skips_abstentions(size):
     assert ballots.accuracies(ensembles, right) == pytest.approx(expected.mean(axis=1), abs=1e-5)
 
 
+def test_merging_unanimous_samples_changes_nothing(linked, monkeypatch):
+    merged = rank_ensembles(linked.predictions)
+    monkeypatch.setattr(votes.Votes, "ballots", lambda self, rows, merge: Ballots.of(self.votes, rows))
+    apart = rank_ensembles(linked.predictions)
+    assert len(merged.pool.ballots.samples) < 2500 < len(apart.pool.ballots.samples)
+    assert accuracies(merged) == pytest.approx(accuracies(apart), abs=1e-4)
+    assert merged.ensembles[0].accuracy.value == pytest.approx(apart.ensembles[0].accuracy.value, abs=1e-4)
+
+
 def test_independent_members_and_their_ensembles_are_measured(independent):
     ranking = rank_ensembles(independent.predictions, size=3)
     assert np.abs(errors(ranking, independent)).max() < 0.01

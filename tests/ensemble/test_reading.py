@@ -46,7 +46,13 @@ def written(name, columns):
 @pytest.mark.parametrize("suffix", [".csv", ".parquet"])
 @pytest.mark.parametrize(
     "extra",
-    [{}, {"Image ID": IDS}, {"photo": IDS}, {"Unnamed: 0": np.arange(200), "id": IDS}, {"y_true": POOL.truth[:200]}],
+    [
+        {},
+        {"Image ID": IDS},
+        {"photo": IDS},
+        {"Unnamed: 0": np.arange(200), "id": IDS},
+        {"y_true": POOL.truth[:200]},
+    ],
 )
 def test_a_wide_table(suffix, extra):
     assert_clean(written(f"wide{suffix}", extra | VOTES))

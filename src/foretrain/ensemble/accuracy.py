@@ -109,7 +109,7 @@ def _dependence(ballots: Ballots, panel: Panel, beliefs: np.ndarray, evidence: n
     """The correlation of the judges' apparent errors, as a share of what real pools of that size show."""
     judges = panel.judges
     chosen, overlap = ballots.chosen[judges], np.maximum(panel.overlap[np.ix_(judges, judges)], 1)
-    believed = chosen * beliefs
+    believed = chosen * (beliefs * ballots.option_repeats)
     right = ballots.per_sample(believed) @ ballots.answered[judges].T / overlap
     variance = (right * (1 - right)).clip(1e-4)
     correlation = (believed @ chosen.T / overlap - right * right.T) / np.sqrt(variance * variance.T)

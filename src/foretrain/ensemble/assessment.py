@@ -33,7 +33,7 @@ class Assessment(Protocol):
     def gain(self, members: Members, single: int) -> float:
         """The accuracy that the ensemble adds to that one member's."""
 
-    def interval(self, members: Members, score: float) -> Interval: ...
+    def intervals(self, ensembles: np.ndarray, scores: Sequence[float]) -> list[Interval]: ...
 
     def answers(self, classes: int, size: int) -> np.ndarray:
         """(members, samples) of classes, whose cells give the bound."""

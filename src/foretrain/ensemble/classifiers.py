@@ -1,8 +1,10 @@
 """The assessment of a pool of classifiers, with or without a few labels."""
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -36,19 +38,17 @@ class Classifiers:
     """Works on a random sample of a large input, so that time and memory stop growing."""
 
     def __init__(self, votes: Votes, labels: Any, calibration: Calibration, seed: int) -> None:
-        self.votes, self.calibration = votes, calibration
+        self.votes, self.calibration, self.seed = votes, calibration, seed
         self.kind = "probabilities" if votes.scores else "classes"
         self.names, self.ids = votes.names, votes.ids
         self.findings: list[Finding] = []
         rows = votes.answered_rows()
         self.population = len(rows)
-        if len(rows) > (most := votes.affordable_rows()):
-            rows = np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
-        self.ballots = votes.ballots(rows)
+        self.ballots = votes.ballots(self._affordable(rows), merge=True)
         self.panel = panel = convene(self.ballots, len(votes.classes))
         self.estimate = estimate(self.ballots, panel, calibration)
         self.agreement, self.original = panel.agreement, panel.original
-        self.answered = np.array([(row != ABSTAINED).mean() for row in votes.votes])
+        self.answered = np.array([np.count_nonzero(row != ABSTAINED) for row in votes.votes]) / len(votes.ids)
         self.eligible, self.labelled = panel.judges, 0
         self.beliefs = self.unlabelled_beliefs = self.estimate.consensus.beliefs(self.ballots)
         self.independent_beliefs = self.estimate.independent.beliefs(self.ballots)
@@ -60,7 +60,7 @@ class Classifiers:
         self.faults = dict.fromkeys(np.setdiff1d(panel.distinct, self.eligible).tolist(), UNINFORMATIVE)
         self.faults |= dict.fromkeys(np.flatnonzero(panel.constant).tolist(), CONSTANT)
 
-    @property
+    @cached_property
     def doubt(self) -> float:
         """How far label-free estimates may be off, in units of the calibrated margin."""
         judges, discord = len(self.panel.judges), self.estimate.discord
@@ -80,13 +80,13 @@ class Classifiers:
         )
         return float(together - alone)
 
-    def interval(self, members: Members, score: float) -> Interval:
-        ensemble = np.array([members])
-        if not self.labelled:
-            unshared = self.ballots.accuracies(ensemble, self.independent_beliefs)[0]
-            return self._unlabelled_interval(score, unshared, len(self.ballots.samples))
-        check = self._check(lambda ballots, truth: next(ballots.credits(ensemble, truth))[0])
-        return _within(powered_interval(check, self.population), score)
+    def intervals(self, ensembles: np.ndarray, scores: Sequence[float]) -> list[Interval]:
+        if self.labelled:
+            return list(map(_within, map(self._checked_ensemble, ensembles), scores))
+        unshared = self.ballots.accuracies(ensembles, self.independent_beliefs)
+        return list(
+            map(self._unlabelled_interval, scores, unshared, itertools.repeat(self.ballots.row_count))
+        )
 
     def answers(self, classes: int, size: int) -> np.ndarray:
         return self.votes.votes
@@ -95,6 +95,14 @@ class Classifiers:
         if path.suffix.lower() != ".csv":
             raise InputError(f"Cannot write {path}: combined predictions are CSV. End the name with .csv.")
         write_csv(path, {"id": self.ids, "prediction": self.votes.combined(members)})
+
+    def _affordable(self, rows: np.ndarray) -> np.ndarray:
+        most = self.votes.affordable_rows()
+        return (
+            rows
+            if len(rows) <= most
+            else np.sort(np.random.default_rng(self.seed).choice(rows, most, replace=False))
+        )
 
     def _unlabelled_accuracies(self) -> list[Interval]:
         values, unshared = map(self.ballots.member_accuracies, (self.beliefs, self.independent_beliefs))
@@ -121,7 +129,7 @@ class Classifiers:
 
     def _learn(self, labels: np.ndarray) -> None:
         """Intervals come from the labels. Best guesses, and so the ranking, weigh them against the votes."""
-        self.checked = checked = self.votes.ballots(np.flatnonzero(labels != ABSTAINED))
+        self.checked = checked = self.votes.ballots(self._affordable(np.flatnonzero(labels != ABSTAINED)))
         self.labelled = len(checked.samples)
         self.truth = (checked.answers == checked.per_option(labels[checked.samples])).astype(np.float32)
         self.expected = self.estimate.consensus.beliefs(checked)
@@ -140,12 +148,19 @@ class Classifiers:
         )
 
     def _checked_member(self, member: int) -> Interval:
+        check = self._check(lambda ballots: ballots.chosen[member], only_answered=True)
+        return powered_interval(check, round(self.answered[member] * len(self.ids)))
+
+    def _checked_ensemble(self, members: np.ndarray) -> Interval:
+        check = self._check(lambda ballots: ballots.wins(members[None])[0], only_answered=False)
+        return powered_interval(check, self.population)
+
+    def _check(self, choices: Callable[[Ballots], np.ndarray], *, only_answered: bool) -> Check:
         def credits(ballots: Ballots, truth: np.ndarray) -> np.ndarray:
-            return ballots.per_sample(ballots.chosen[member] * truth)[ballots.answered[member] > 0]
+            chosen = choices(ballots)
+            repeats = ballots.repeats * (ballots.per_sample(chosen) > 0) if only_answered else ballots.repeats
+            return ballots.per_sample(chosen * truth).repeat(repeats.astype(int))
 
-        return powered_interval(self._check(credits), round(self.answered[member] * len(self.ids)))
-
-    def _check(self, credits: Callable[[Ballots, np.ndarray], np.ndarray]) -> Check:
         return Check(
             right=credits(self.checked, self.truth),
             expected=credits(self.checked, self.expected),

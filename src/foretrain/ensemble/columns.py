@@ -47,10 +47,21 @@ def coded(column: pa.ChunkedArray | np.ndarray) -> Coded:
         positions: dict[str | None, int] = {}
         codes = np.array([positions.setdefault(spelled(cell), len(positions)) for cell in column], int)
         values = list(positions)
+    elif column.dtype.kind in "iu" and column.size and 0 <= column.min() <= column.max() < len(column):
+        present = np.bincount(column.astype(np.intp)) > 0  # far quicker than sorting
+        values, codes = (
+            np.flatnonzero(present).tolist(),
+            np.take(np.cumsum(present, dtype=np.int32) - 1, column),
+        )
     else:
         distinct, codes = np.unique(column, return_inverse=True)
         values = distinct.tolist()
     return Coded([spelled(value) for value in values], codes)
+
+
+def ids_of(column: pa.ChunkedArray) -> pa.Array:
+    """Left in Arrow, since each row has its own. `1.0` is `1`, but `007` is not `7`."""
+    return pc.replace_substring_regex(column.cast(pa.string()).combine_chunks(), r"^(\d+)\.0$", r"\1")
 
 
 def numbers(columns: Iterable[pa.ChunkedArray]) -> np.ndarray | None:

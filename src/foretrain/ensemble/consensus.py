@@ -39,7 +39,7 @@ def independent_consensus(ballots: Ballots, panel: Panel) -> Consensus:
         beliefs = consensus.beliefs(ballots)
         previous, accuracies = accuracies, ballots.member_accuracies(beliefs)[panel.judges].clip(0.01, 0.995)
         weights[panel.judges] = np.log(accuracies / (1 - accuracies) * (used - 1)).clip(0)
-        counts = np.bincount(ballots.answers, beliefs, classes) + 1
+        counts = np.bincount(ballots.answers, beliefs * ballots.option_repeats, classes) + 1
         consensus = Consensus(weights, counts / counts.sum())
         if np.abs(accuracies - previous).max(initial=0) < 1e-4:
             break
@@ -54,12 +54,13 @@ def matching_consensus(
     Members that repeat each other end up sharing one weight, which is what makes a varied ensemble win.
     """
     weights = np.zeros(len(ballots.chosen))
-    samples = len(ballots.samples)
-    targets = accuracies * ballots.answer_counts[members] / samples
+    answering = ballots.answer_counts[members] / ballots.row_count
     for _ in range(40):  # Newton's method on a convex problem
         beliefs = Consensus(weights, prior).beliefs(ballots)
-        slope = targets - (ballots.chosen @ beliefs)[members] / samples - _RIDGE * weights[members]
-        if np.abs(slope).max(initial=0) < 2e-5:
+        slope = (accuracies - ballots.member_accuracies(beliefs)[members]) * answering - _RIDGE * weights[
+            members
+        ]
+        if np.abs(slope).max(initial=0) < 5e-5:
             break
         curvature = covariance(ballots, beliefs)[np.ix_(members, members)] + _RIDGE * np.eye(len(members))
         step = np.zeros_like(weights)
@@ -70,6 +71,7 @@ def matching_consensus(
 
 def covariance(ballots: Ballots, beliefs: np.ndarray) -> np.ndarray:
     """(members, members): how their being right on a sample varies together, given the votes."""
-    believed = ballots.chosen * beliefs
-    right = ballots.per_sample(believed)
-    return (believed @ ballots.chosen.T - right @ right.T).astype(float) / len(ballots.samples)
+    # Products of a matrix with its own transpose take half the time.
+    options = ballots.chosen * np.sqrt(beliefs * ballots.option_repeats)
+    samples = ballots.per_sample(ballots.chosen * beliefs) * np.sqrt(ballots.repeats)
+    return (options @ options.T - samples @ samples.T).astype(float) / ballots.row_count

@@ -4,7 +4,7 @@ An ensemble joins its members' coordinates, each member scaled to the same varia
 neighbour counts as right when the whole pool, joined likewise, also puts it among the very nearest.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -98,6 +98,9 @@ class Embeddings:
         """The score if only the pool's very nearest neighbour is right, and if all that could be are."""
         ranks = self._ranks(members)
         return float((ranks == 0).mean()), float((ranks < self.most_classmates).mean())
+
+    def intervals(self, ensembles: np.ndarray, scores: Sequence[float]) -> list[Interval]:
+        return list(map(self.interval, ensembles, scores))
 
     def interval(self, members: Members, score: float) -> Interval:
         margin, queries = self.calibration.embedding_margin * self.doubt, len(self.ranks)

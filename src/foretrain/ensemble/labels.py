@@ -13,8 +13,8 @@ from foretrain.core.interval import Interval, wilson
 from foretrain.core.result import Finding
 from foretrain.core.tables import read_table
 from foretrain.ensemble.ballots import ABSTAINED
-from foretrain.ensemble.columns import Coded, coded, id_columns, listed, named, spelled
-from foretrain.ensemble.joining import check_ids
+from foretrain.ensemble.columns import Coded, coded, id_columns, ids_of, listed, named, spelled
+from foretrain.ensemble.joining import number_ids
 from foretrain.ensemble.reading import LABEL_NAMES, TRUTH_NAMES, read_array
 from foretrain.ensemble.votes import Votes, loosely
 
@@ -58,9 +58,13 @@ def read_labels(given: Any, votes: Votes, findings: list[Finding]) -> np.ndarray
     return truth
 
 
-def _as_given(given: Any) -> tuple[str, list[str | None] | None, Coded]:
+def _as_given(given: Any) -> tuple[str, list[str] | None, Coded]:
     if isinstance(given, Mapping):
-        return "`labels`", [spelled(key) for key in given], coded(np.array(list(given.values()), object))
+        return (
+            "`labels`",
+            [spelled(key) or str(key) for key in given],
+            coded(np.array(list(given.values()), object)),
+        )
     if not isinstance(given, str | os.PathLike):
         return "`labels`", None, coded(np.ravel(given))
     if Path(given).suffix.lower() == ".npy":
@@ -71,11 +75,11 @@ def _as_given(given: Any) -> tuple[str, list[str | None] | None, Coded]:
     if len(columns) != 1:
         raise InputError(f"{given} has the columns {listed(table.column_names)}. It needs id and label.")
     keys = keys or [name for name in table.column_names if name not in columns and table.num_columns == 2]
-    return str(given), coded(table[keys[0]]).texts() if keys else None, coded(table[columns[0]])
+    ids = number_ids({str(given): ids_of(table[keys[0]])})[0] if keys and table.num_rows else None
+    return str(given), ids, coded(table[columns[0]])
 
 
-def _rows_of(source: str, ids: list[str | None], votes: Votes) -> list[int]:
-    check_ids(source, ids)
+def _rows_of(source: str, ids: list[str], votes: Votes) -> list[int]:
     wanted = set(ids)
     rows = {key: row for row, key in enumerate(map(str, votes.ids)) if key in wanted}
     if len(rows) < len(ids):
@@ -83,7 +87,7 @@ def _rows_of(source: str, ids: list[str | None], votes: Votes) -> list[int]:
         raise InputError(
             f"{source} has ids that the predictions lack: {unknown}. Theirs are {listed(votes.ids, 3)}."
         )
-    return [rows[str(key)] for key in ids]
+    return [rows[key] for key in ids]
 
 
 @dataclass(frozen=True)

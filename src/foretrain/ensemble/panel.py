@@ -29,9 +29,11 @@ class Panel:
 
 
 def convene(ballots: Ballots, classes: int) -> Panel:
-    overlap = (ballots.answered @ ballots.answered.T).astype(float)
-    agreement = ballots.chosen @ ballots.chosen.T / np.maximum(overlap, 1)
-    counts = np.stack([np.bincount(ballots.answers[row > 0], minlength=classes) for row in ballots.chosen])
+    overlap = (ballots.answered * ballots.repeats @ ballots.answered.T).astype(float)
+    weighted = ballots.chosen * ballots.option_repeats
+    agreement = weighted @ ballots.chosen.T / np.maximum(overlap, 1)
+    answers = ballots.answers.astype(np.intp)
+    counts = np.stack([np.bincount(answers, row, classes) for row in weighted])
     shares = counts / ballots.answer_counts[:, None]
     constant = (counts > 0).sum(axis=1) <= 1
     original = _originals(agreement, overlap)
@@ -54,7 +56,8 @@ def _originals(agreement: np.ndarray, overlap: np.ndarray) -> np.ndarray:
     apart = np.where(same_samples, 1 - agreement, 1)
     np.fill_diagonal(apart, 0)
     original = np.arange(count)
-    for member, distances in enumerate(apart):
+    for member in np.flatnonzero((apart <= _NEAR_COPY_DISAGREEMENT).sum(axis=1) > 1):
+        distances = apart[member]
         nearest = np.unique(distances[original == np.arange(count)])
         near = nearest[: (len(nearest) + 1) // 2 + 1]
         gaps = (near[:-1] <= _NEAR_COPY_DISAGREEMENT) & (near[:-1] * _NEAR_COPY_GAP < near[1:])
@@ -68,7 +71,7 @@ def _skills(agreement: np.ndarray, overlap: np.ndarray, shares: np.ndarray) -> n
     beyond = (agreement - chance) / (1 - chance).mean()
     weights = overlap * (1 - np.eye(len(overlap)))
     skill = np.full(len(beyond), 0.5)
-    for _ in range(50):
+    for _ in range(30):
         skill = (skill + (weights * beyond) @ skill / np.maximum(weights @ skill**2, 1e-9)).clip(-2, 2) / 2
     # The factor's sign is arbitrary. This is where "the members are mostly right" comes in.
     return skill if skill.sum() >= 0 else -skill

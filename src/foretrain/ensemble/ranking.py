@@ -116,14 +116,14 @@ def _ranked(
 
     scores = best_ensembles(candidates, size, bounds if by_bound else pool.score, progress)
     kept = list(scores)[: settings["top"]]
-    values = pool.score(np.array(kept)) if by_bound else [scores[members] for members in kept]
+    values = pool.score(np.array(kept)).tolist() if by_bound else [scores[members] for members in kept]
     ensembles = [
         Ensemble(
             members=[pool.names[member] for member in sorted(members, key=order.index)],
-            accuracy=pool.interval(members, value),
+            accuracy=accuracy,
             bound=certify(cells(members), known) if known else None,
         )
-        for members, value in zip(kept, values, strict=True)
+        for members, accuracy in zip(kept, pool.intervals(np.array(kept), values), strict=True)
     ]
     if by_bound:
         message = "The bound is a poor way to rank: it favours members that agree, and a constant one most."

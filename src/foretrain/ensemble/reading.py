@@ -13,7 +13,7 @@ import pyarrow as pa
 from foretrain.core.errors import InputError
 from foretrain.core.result import Finding
 from foretrain.core.tables import read_table
-from foretrain.ensemble.columns import Coded, coded, id_columns, listed, named, numbers, spelled
+from foretrain.ensemble.columns import Coded, coded, id_columns, ids_of, listed, named, numbers, spelled
 
 Kind = Literal["classes", "probabilities", "logits", "embeddings"]
 
@@ -41,7 +41,7 @@ class Output:
     name: str
     source: str  # for messages
     kind: Kind
-    ids: list[str | None] | None = None
+    ids: pa.Array | None = None
     answers: Coded | None = None
     matrix: np.ndarray | None = None
     classes: list[str | None] | None = None  # the names of the matrix's columns
@@ -172,12 +172,14 @@ def _from_table(
     keys, workers = id_columns(table), named(table, _WORKER_NAMES)
     answers = named(table, _PREDICTION_NAMES + LABEL_NAMES)
     if keys and workers and answers:
-        yield from _from_long_table(source, *(coded(table[names[0]]) for names in (keys, workers, answers)))
+        yield from _from_long_table(
+            source, ids_of(table[keys[0]]), coded(table[workers[0]]), coded(table[answers[0]])
+        )
         return
     if not keys and table.num_columns > 1 and _looks_like_ids(table):
         keys = table.column_names[:1]
         findings.append(Finding(f"Took column {keys[0]} of {source} as the samples' ids."))
-    ids = coded(table[keys[0]]).texts() if keys else None
+    ids = ids_of(table[keys[0]]) if keys else None
     columns = [column for column in table.column_names if column not in keys[:1]]
     if (
         len(columns) > 1
@@ -247,22 +249,21 @@ def _check_columns(header: list[str], members: list[Output], kind: Kind | None) 
             )
 
 
-def _from_long_table(source: str, tasks: Coded, workers: Coded, labels: Coded) -> Iterator[Output]:
-    _check_size(source, len(workers.values), len(tasks.values))
+def _from_long_table(source: str, ids: pa.Array, workers: Coded, labels: Coded) -> Iterator[Output]:
+    encoded = ids.dictionary_encode(null_encoding="encode")
+    tasks, task_codes = encoded.dictionary, np.from_dlpack(encoded.indices)
+    _check_size(source, len(workers.values), len(tasks))
     if None in workers.values:
         raise InputError(f"{source} has rows that name no model. Fill them in, or remove them.")
-    pairs, counts = np.unique(
-        workers.codes.astype(np.int64) * len(tasks.values) + tasks.codes, return_counts=True
-    )
+    pairs, counts = np.unique(workers.codes.astype(np.int64) * len(tasks) + task_codes, return_counts=True)
     if counts.max() > 1:
-        worker, task = divmod(pairs[counts.argmax()], len(tasks.values))
+        worker, task = divmod(pairs[counts.argmax()], len(tasks))
         raise InputError(
-            f"{source} has {counts.max()} answers of {workers.values[worker]} for {tasks.values[task]}. "
-            "Keep one."
+            f"{source} has {counts.max()} answers of {workers.values[worker]} for {tasks[task]}. Keep one."
         )
-    codes = np.full((len(workers.values), len(tasks.values)), len(labels.values), np.int32)
-    codes[workers.codes, tasks.codes] = labels.codes
+    codes = np.full((len(workers.values), len(tasks)), len(labels.values), np.int32)
+    codes[workers.codes, task_codes] = labels.codes
     for worker, row in zip(workers.values, codes, strict=True):
         used, positions = np.unique(row, return_inverse=True)
         values = [labels.values[code] if code < len(labels.values) else None for code in used]
-        yield Output(str(worker), source, "classes", tasks.values, Coded(values, positions))
+        yield Output(str(worker), source, "classes", tasks, Coded(values, positions))

@@ -43,8 +43,8 @@ class Votes:
     votes: np.ndarray  # (members, samples)
     scores: list[_Scores]  # empty unless every member gave probabilities
 
-    def ballots(self, rows: np.ndarray) -> Ballots:
-        ballots = Ballots.of(self.votes, rows)
+    def ballots(self, rows: np.ndarray, *, merge: bool = False) -> Ballots:
+        ballots = Ballots.of(self.votes, rows, merge=merge)
         if not self.scores:
             return ballots
         samples = ballots.per_option(ballots.samples)
@@ -56,6 +56,8 @@ class Votes:
     def affordable_rows(self) -> int:
         """How many samples' ballots fit in a few hundred megabytes."""
         rows = self.answered_rows()
+        if len(rows) * len(self.names) * min(len(self.names), len(self.classes)) <= _MOST_CELLS:
+            return _MOST_SAMPLES
         trial = rows[:: max(1, len(rows) * len(self.names) // 10_000)]
         options = len(Ballots.of(self.votes, trial).answers) / len(trial)
         return int(min(_MOST_SAMPLES, _MOST_CELLS / (options * len(self.names))))
@@ -66,7 +68,7 @@ class Votes:
         rows, step = self.answered_rows(), self.affordable_rows()
         for start in range(0, len(rows), step):
             ballots = self.ballots(rows[start : start + step])
-            winners = ballots.winners(np.array([members]))[0]
+            winners = ballots.wins(np.array([members]))[0]
             backing = (
                 np.arange(len(members), 0, -1, dtype=np.float32)[:, None] * ballots.chosen[list(members)]
             )
@@ -93,7 +95,7 @@ def gather(outputs: list[Output], findings: list[Finding]) -> Votes:
     scores = []
     for row, output, said, offset, place in zip(votes, outputs, answers, offsets, places, strict=True):
         own_classes = np.array([numbers[value] for value in said.values], votes.dtype)
-        row[place] = own_classes[said.codes]
+        row[place] = np.take(own_classes, said.codes)
         if output.matrix is not None:
             rows, columns = np.full(len(ids), ABSTAINED, np.int32), np.full(len(classes) + 1, ABSTAINED)
             rows[place], columns[own_classes[:-1]] = np.arange(len(output)), np.arange(len(own_classes) - 1)
