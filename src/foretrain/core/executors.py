@@ -67,12 +67,15 @@ def run_jobs(
 @contextmanager
 def _without_client_logs() -> Iterator[None]:
     """Dask logs a traceback for a lost connection, which `run_jobs` reports itself."""
-    logger, nothing = logging.getLogger("distributed.client"), logging.Filter("no logger's name")
-    logger.addFilter(nothing)
+    loggers = [logging.getLogger(f"distributed.{name}") for name in ("client", "batched")]
+    nothing = logging.Filter("no logger's name")
+    for logger in loggers:
+        logger.addFilter(nothing)
     try:
         yield
     finally:
-        logger.removeFilter(nothing)
+        for logger in loggers:
+            logger.removeFilter(nothing)
 
 
 def _connect(address: str) -> "Client":
