@@ -12,6 +12,7 @@ from foretrain.data.dataset import Dataset, Split
 from foretrain.data.loading import load
 
 RESULTS = Path(__file__).parent / "results"
+EXTRA = RESULTS / "extra"  # further tasks on the same datasets, laid out like the corpus
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Task:
     flip: bool
     classes: list[int] | None = None
     train_rows: int | None = None
+    label_noise: float = 0.0  # the share of labels, in both splits, drawn again at random
 
 
 def read_tasks(corpus: Path) -> list[Task]:
@@ -50,7 +52,10 @@ def load_task(corpus: Path, task: Task) -> Dataset:
 
     def cut(split: Split, limit: int | None) -> Split:
         rows = np.flatnonzero(np.isin(split.labels, kept))[:limit]
-        return Split(split.images[rows], np.searchsorted(kept, split.labels[rows]))
+        labels = np.searchsorted(kept, split.labels[rows])
+        random = np.random.default_rng(len(rows))
+        redrawn = random.random(len(rows)) < task.label_noise
+        return Split(split.images[rows], np.where(redrawn, random.integers(len(kept), size=len(rows)), labels))
 
     classes = tuple(whole.classes[label] for label in kept)
     return Dataset(task.task, classes, cut(whole.train, task.train_rows), cut(whole.test, None))

@@ -1,6 +1,6 @@
 """Which device to train on, and in what precision."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import torch
@@ -42,6 +42,20 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     # A cast cached outside a CUDA graph would go stale inside it.
     enabled = fast_dtype(device) is torch.bfloat16
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
+
+
+def captured(work: Callable[[], None], device: torch.device) -> torch.cuda.CUDAGraph:
+    """Records `work` on the current stream. `torch.cuda.graph` would stall the other runs on the card."""
+    # The memory of finished graphs stays reserved, and cannot be reclaimed in the middle of a capture.
+    if torch.cuda.memory_reserved(device) > torch.cuda.mem_get_info(device)[0] / 2:
+        torch.cuda.empty_cache()
+    graph = torch.cuda.CUDAGraph()
+    graph.capture_begin(capture_error_mode="thread_local")
+    try:
+        work()
+    finally:
+        graph.capture_end()
+    return graph
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from torch.nn import functional
 from foretrain.core.progress import Progress, silent
 from foretrain.training.applying import outputs
 from foretrain.training.augmentation import Augmentation, draw_samples
-from foretrain.training.devices import mixed_precision, seeded
+from foretrain.training.devices import captured, mixed_precision, seeded
 from foretrain.training.examples import Examples
 from foretrain.training.recipes import Recipe
 from foretrain.training.weights import Weights, initialise
@@ -111,12 +111,7 @@ class Training:
                 self._step()
             elif self._graph is None:
                 self._step()  # an ordinary first step lets the libraries pick their kernels
-                self._graph = torch.cuda.CUDAGraph()
-                self._graph.capture_begin(capture_error_mode="thread_local")
-                try:
-                    self._step()
-                finally:
-                    self._graph.capture_end()
+                self._graph = captured(self._step, self.device)
             else:
                 self._graph.replay()
                 if self.done % _GPU_LEAD == 0:
@@ -161,6 +156,9 @@ def advance_together(
             progress(stage, sum(run.done for run in runs), total)
         for stream in streams:
             stream.synchronize()
+    for run in runs:
+        if run.done == run.steps:
+            run._graph = None  # and with it the memory of its activations
 
 
 def _paces(recipe: Recipe, steps: int) -> Tensor:

@@ -12,7 +12,6 @@ from torch.nn import functional
 
 from foretrain.data.dataset import Split
 
-_SAMPLE = 1500
 _LEAST_PER_CLASS = 20  # of many classes, a few seen well tell more than all seen once
 _RIDGE = 0.1
 _DIRECTIONS = 8
@@ -21,9 +20,9 @@ _CLASS_HARM = 0.25  # the share of one class's right answers that mirroring may 
 _CLASS_EVIDENCE = 3.0  # if the loss is this many standard errors
 
 
-def mirroring_helps(train: Split) -> bool:
+def mirroring_helps(train: Split, sample: int = 1500) -> bool:
     """False where mirroring costs accuracy overall, as on digits, or in one class, as on a left arrow."""
-    rows = _sample(train.labels)
+    rows = _sample(train.labels, sample)
     images = torch.from_numpy(train.images[rows])
     labels = torch.from_numpy(np.unique(train.labels[rows], return_inverse=True)[1])
     targets = functional.one_hot(labels).float()
@@ -46,13 +45,13 @@ def mirroring_helps(train: Split) -> bool:
     return not (labels.bincount(lost) > tolerated).any()
 
 
-def _sample(labels: NDArray[np.int64]) -> NDArray[np.intp]:
+def _sample(labels: NDArray[np.int64], size: int) -> NDArray[np.intp]:
     """As many rows from each class. The choice has no seed, so all runs on a dataset agree."""
     random = np.random.default_rng(0)
     classes = random.permutation(np.unique(labels))
-    quota = max(_LEAST_PER_CLASS, _SAMPLE // len(classes))
-    parts = [random.permutation(np.flatnonzero(labels == label))[:quota] for label in classes[:_SAMPLE]]
-    return np.concatenate(parts)[:_SAMPLE]
+    quota = max(_LEAST_PER_CLASS, size // len(classes))
+    parts = [random.permutation(np.flatnonzero(labels == label))[:quota] for label in classes[:size]]
+    return np.concatenate(parts)[:size]
 
 
 def _features(images: Tensor) -> Tensor:

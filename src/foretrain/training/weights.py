@@ -1,6 +1,7 @@
 """A net's weights as one vector, so that an update is a handful of kernels whatever the net's depth."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -24,6 +25,9 @@ def initialise(net: nn.Module, recipe: Recipe) -> None:
                 nn.init.zeros_(module.bias)
         elif recipe.init == "identity" and isinstance(module, nn.Conv2d):
             nn.init.dirac_(module.weight[: module.in_channels])
+        elif recipe.init == "identity":
+            nn.init.zeros_(module.weight)
+            nn.init.zeros_(cast(Tensor, module.bias))
 
 
 class Weights:
