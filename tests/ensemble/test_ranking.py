@@ -87,6 +87,20 @@ def test_junk_and_copies_are_named_and_change_nothing(name, request):
     assert members["random0"].accuracy.value == pytest.approx(1 / classes, abs=0.03)
 
 
+@pytest.mark.parametrize("noise", [0.005, 0.03])
+def test_a_crowd_of_noisy_copies_does_not_pass_for_the_truth(independent, noise):
+    rng = np.random.default_rng(7)
+    copies = np.where(rng.random((9, 5000)) < noise, rng.integers(5, size=(9, 5000)), independent.votes[0])
+    ranking = rank_ensembles([*independent.votes, *copies])
+    assert np.abs(errors(ranking, independent)).max() < 0.02
+    assert sum(member.copy_of == "0" for member in ranking.members) == 9
+
+
+def test_excellent_members_are_not_taken_for_copies():
+    pool = simulated("", np.array([0.99, 0.99, 0.985, 0.7, 0.7, 0.75, 0.8]), classes=5, correlation=0, seed=0)
+    assert numbers(rank_ensembles(pool.predictions).ensembles[0]) == [0, 1, 2]
+
+
 def test_a_model_that_nearly_always_names_the_common_class_does_not_win():
     rng = np.random.default_rng(0)
     truth = (rng.random(5000) < 0.15).astype(int)
@@ -129,6 +143,13 @@ def test_any_small_pool_gives_ordered_finite_intervals():
             assert values == sorted(values, reverse=True)
             assert all(0 <= row.accuracy.low <= row.accuracy.value <= row.accuracy.high <= 1 for row in rows)
         json.dumps(ranking.to_dict(), allow_nan=False)
+
+
+def test_one_stray_answer_changes_little(linked):
+    stray = linked.predictions | {"0": np.r_[9, linked.votes[0, 1:]]}
+    assert accuracies(rank_ensembles(stray)) == pytest.approx(
+        accuracies(rank_ensembles(linked.predictions)), abs=2e-3
+    )
 
 
 def test_abstentions_are_not_mistakes(independent):

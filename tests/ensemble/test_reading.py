@@ -87,6 +87,11 @@ def test_spellings_of_one_class_are_one_class():
     )
 
 
+def test_accents_are_one_class_however_they_are_encoded():
+    composed, decomposed = (np.array([word, "b", "c"]) for word in ("caf\u00e9", "cafe\u0301"))
+    assert_clean({name: (decomposed if name == "a" else composed)[votes] for name, votes in VOTES.items()})
+
+
 def test_classes_that_differ_only_in_case_stay_apart():
     assert_clean({name: np.array(["a", "A", "b"])[votes] for name, votes in VOTES.items()})
 
@@ -141,7 +146,7 @@ def test_files_of_one_name_are_told_apart_by_folder():
         ({"prediction": VOTES["b"][1:]}, "199 samples"),
         ({"id": IDS, "prediction": NAMES[VOTES["b"]]}, "none of those"),
         ({"id": IDS, "x": VOTES["b"] * 1.5, "y": VOTES["c"] - 0.5}, "--kind"),
-        ({"id": IDS, "guess": NAMES[VOTES["b"]], "score": np.arange(200) / 200}, "mixes classes and scores"),
+        ({"id": IDS, "guess": NAMES[VOTES["b"]], "score": np.arange(200) / 200}, "text, in column guess"),
         ({"1": VOTES["b"]}, "starts with predictions"),
         ({"id": IDS}, "no column of predictions"),
         ({"id": [], "prediction": []}, "no rows"),

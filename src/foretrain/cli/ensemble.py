@@ -18,7 +18,12 @@ Files = Annotated[
         metavar="FILE...", help="One table of all models, or a file for each: CSV, Parquet or .npy."
     ),
 ]
-FileKind = Annotated[Kind | None, typer.Option(help="What the files hold, if the guess is wrong.")]
+FileKind = Annotated[
+    Kind | None,
+    typer.Option(
+        "--kind", metavar="KIND", help="If the guess is wrong: classes, probabilities, logits or embeddings."
+    ),
+]
 ClassSize = Annotated[int | None, typer.Option(min=1, metavar="S", help="Every class has S samples.")]
 ClassSizes = Annotated[
     str | None,

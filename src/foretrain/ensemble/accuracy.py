@@ -111,11 +111,15 @@ def _dependence(ballots: Ballots, panel: Panel, beliefs: np.ndarray, evidence: n
     chosen, overlap = ballots.chosen[judges], np.maximum(panel.overlap[np.ix_(judges, judges)], 1)
     believed = chosen * (beliefs * ballots.option_repeats)
     right = ballots.per_sample(believed) @ ballots.answered[judges].T / overlap
-    variance = (right * (1 - right)).clip(1e-4)
-    correlation = (believed @ chosen.T / overlap - right * right.T) / np.sqrt(variance * variance.T)
-    strength = _strength(right.diagonal())
+    overall = right.diagonal()
+    # Deviations from each one's overall accuracy, since two members may share only a few samples.
+    together = (
+        believed @ chosen.T / overlap - right * overall - (right * overall).T + np.outer(overall, overall)
+    )
+    spread, strength = np.sqrt((overall * (1 - overall)).clip(1e-4)), _strength(overall)
+    correlation = together / np.outer(spread, spread)
     seen = np.average(correlation, weights=evidence * np.outer(strength, strength))
     # Three members' agreement fits independence whatever the truth, unless they can differ on a wrong class.
-    usual = 0.14 * max(0, 1 - 3 / len(judges)) + 0.02 * (len(judges) > 2 and panel.shares.shape[1] > 2)
-    noise = 0.25 / np.sqrt(np.average(overlap, weights=evidence))
+    usual = 0.14 * max(0, 1 - 3 / len(judges)) + 0.02 * (len(judges) > 2 and panel.class_count > 2)
+    noise = 0.25 / np.sqrt(min(ballots.row_count, np.triu(overlap, 1).sum()))
     return float(np.clip((seen * usual + noise**2) / (usual**2 + noise**2), 0, 1))

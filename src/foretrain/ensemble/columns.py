@@ -70,7 +70,9 @@ def numbers(columns: Iterable[pa.ChunkedArray]) -> np.ndarray | None:
     for column in columns:
         cells = column.combine_chunks()
         if cells.type == pa.string():
-            cells = pc.replace_substring_regex(pc.replace_substring(cells, ",", "."), "^#?N/?A$", "nan")
+            cells = pc.replace_substring_regex(
+                pc.replace_substring(cells, ",", "."), "(?i)^(#?n/?a|null|<na>)$", "nan"
+            )
         try:
             cells = cells.cast(pa.float32(), safe=False)
         except pa.ArrowException:

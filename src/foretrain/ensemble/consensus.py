@@ -29,8 +29,7 @@ class Consensus:
 
 def independent_consensus(ballots: Ballots, panel: Panel) -> Consensus:
     """Dawid and Skene's fit with one accuracy for each member: right if members err independently."""
-    classes = panel.shares.shape[1]
-    used = max(2, int(panel.shares[panel.judges].any(axis=0).sum()))
+    classes, used = panel.shares.shape[1], panel.class_count
     weights = np.zeros(len(panel.skill))
     weights[panel.judges] = 2 * panel.skill[panel.judges].clip(0.1) + np.log(used - 1) / 2
     consensus = Consensus(weights, np.full(classes, 1 / classes))
@@ -39,7 +38,7 @@ def independent_consensus(ballots: Ballots, panel: Panel) -> Consensus:
         beliefs = consensus.beliefs(ballots)
         previous, accuracies = accuracies, ballots.member_accuracies(beliefs)[panel.judges].clip(0.01, 0.995)
         weights[panel.judges] = np.log(accuracies / (1 - accuracies) * (used - 1)).clip(0)
-        counts = np.bincount(ballots.answers, beliefs * ballots.option_repeats, classes) + 1
+        counts = np.bincount(ballots.answers, beliefs * ballots.option_repeats, classes) + 0.1
         consensus = Consensus(weights, counts / counts.sum())
         if np.abs(accuracies - previous).max(initial=0) < 1e-4:
             break

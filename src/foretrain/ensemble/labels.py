@@ -70,12 +70,14 @@ def _as_given(given: Any) -> tuple[str, list[str] | None, Coded]:
     if Path(given).suffix.lower() == ".npy":
         return str(given), None, coded(read_array(Path(given)).ravel())
     table = read_table(given)
+    if not table.num_rows:
+        raise InputError(f"{given} has no rows. It needs an id and a label for each labelled sample.")
     keys = id_columns(table)
     columns = named(table, TRUTH_NAMES + LABEL_NAMES)[:1] or [n for n in table.column_names if n not in keys]
     if len(columns) != 1:
         raise InputError(f"{given} has the columns {listed(table.column_names)}. It needs id and label.")
     keys = keys or [name for name in table.column_names if name not in columns and table.num_columns == 2]
-    ids = number_ids({str(given): ids_of(table[keys[0]])})[0] if keys and table.num_rows else None
+    ids = number_ids({str(given): ids_of(table[keys[0]])})[0] if keys else None
     return str(given), ids, coded(table[columns[0]])
 
 

@@ -6,8 +6,10 @@ import numpy as np
 
 from foretrain.ensemble.ballots import Ballots
 
-_NEAR_COPY_DISAGREEMENT = 0.02
-_NEAR_COPY_GAP = 10
+_NEAR_COPY_DISAGREEMENT = 0.06
+_NEAR_COPY_GAP = 4
+_TWIN_GAP = 25
+_RARE_CLASS = 0.02  # of an even share
 _USEFUL_SKILL = 0.2  # of the best member's
 
 
@@ -24,6 +26,12 @@ class Panel:
     judges: np.ndarray
 
     @property
+    def class_count(self) -> int:
+        """Of those in real use: one stray answer does not make a binary task a three-class one."""
+        shares = self.shares[self.judges].sum(axis=0)
+        return max(2, int((shares > _RARE_CLASS * shares.mean()).sum()))
+
+    @property
     def distinct(self) -> np.ndarray:
         return np.flatnonzero((self.original == np.arange(len(self.original))) & ~self.constant)
 
@@ -36,7 +44,7 @@ def convene(ballots: Ballots, classes: int) -> Panel:
     counts = np.stack([np.bincount(answers, row, classes) for row in weighted])
     shares = counts / ballots.answer_counts[:, None]
     constant = (counts > 0).sum(axis=1) <= 1
-    original = _originals(agreement, overlap)
+    original = _originals(agreement, overlap, agreement - shares @ shares.T)
     distinct = np.flatnonzero((original == np.arange(len(original))) & ~constant)
     skill, judges = np.zeros(len(original)), distinct
     if len(distinct) > 1:
@@ -48,21 +56,26 @@ def convene(ballots: Ballots, classes: int) -> Panel:
     return Panel(agreement, overlap, shares, constant, original, skill, judges)
 
 
-def _originals(agreement: np.ndarray, overlap: np.ndarray) -> np.ndarray:
-    """Copies agree always, or are a minority ten times nearer to each other than to anyone else."""
-    count = len(agreement)
-    answers = overlap.diagonal()
-    same_samples = overlap >= (1 - _NEAR_COPY_DISAGREEMENT) * np.maximum.outer(answers, answers)
-    apart = np.where(same_samples, 1 - agreement, 1)
+def _originals(agreement: np.ndarray, overlap: np.ndarray, beyond_chance: np.ndarray) -> np.ndarray:
+    """Copies always agree. Near copies are a group far nearer to each other than to anyone else.
+
+    A group of excellent members looks the same, but then the rest agree more with it than with each other.
+    """
+    answers, members = overlap.diagonal(), np.arange(len(agreement))
+    apart = np.where(overlap >= 0.98 * np.maximum.outer(answers, answers), 1 - agreement, 1)
     np.fill_diagonal(apart, 0)
-    original = np.arange(count)
-    for member in np.flatnonzero((apart <= _NEAR_COPY_DISAGREEMENT).sum(axis=1) > 1):
-        distances = apart[member]
-        nearest = np.unique(distances[original == np.arange(count)])
-        near = nearest[: (len(nearest) + 1) // 2 + 1]
-        gaps = (near[:-1] <= _NEAR_COPY_DISAGREEMENT) & (near[:-1] * _NEAR_COPY_GAP < near[1:])
-        original[member] = original[np.argmax(distances <= near[:-1][gaps].max(initial=0))]
-    return original
+    original = (apart == 0).argmax(axis=1)
+    for member in np.flatnonzero(((apart > 0) & (apart <= _NEAR_COPY_DISAGREEMENT)).any(axis=1)):
+        nearest = np.unique(apart[member])[1:]
+        gaps = (nearest[:-1] <= _NEAR_COPY_DISAGREEMENT) & (nearest[:-1] * _NEAR_COPY_GAP < nearest[1:])
+        group = apart[member] <= nearest[:-1][gaps].max(initial=0)
+        rest = np.flatnonzero(~group & (original == members))
+        witnesses = rest[np.argsort(-beyond_chance[member, rest])[:3]]
+        among = beyond_chance[np.ix_(witnesses, witnesses)][np.triu_indices(len(witnesses), 1)]
+        twins = len(rest) > group.sum() and apart[member, group].max() * _TWIN_GAP < apart[member, rest].min()
+        if twins or (len(witnesses) == 3 and among.mean() > beyond_chance[member, witnesses].mean()):
+            original[group] = original[group].min()
+    return original[original]
 
 
 def _skills(agreement: np.ndarray, overlap: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -144,8 +144,8 @@ def _binary(name: str, source: str, scores: np.ndarray, kind: Kind | None) -> Ou
 
 def _unclear(source: str) -> InputError:
     return InputError(
-        f"{source} holds fractions that are not one model's probabilities. "
-        "Say what they are with --kind: classes, probabilities, logits or embeddings."
+        f"{source} holds fractions that are not probabilities: a row sums to over 1, or a cell is negative. "
+        "Mend it, or say what they are with --kind: classes, probabilities, logits or embeddings."
     )
 
 
@@ -224,10 +224,10 @@ def _from_columns(name: str, source: str, table: pa.Table, kind: Kind | None, al
         members = [
             Output(n, source, "classes", answers=coded(c)) for n, c in zip(names, table.columns, strict=True)
         ]
-        _check_columns(table.column_names, members, kind)
+        _check_classes(table, members, kind)
         return members
     if (matrix := numbers(table.columns)) is None:
-        raise InputError(f"{source} mixes text with its scores. Leave a missing score empty.")
+        raise _mixed(source, table)
     if len(names) == 1 or (alone and kind != "embeddings" and not _sums_to_one(head)):
         return [_binary(member, source, column, kind) for member, column in zip(names, matrix.T, strict=True)]
     if not kind and (np.nanmin(head) < 0 or np.nansum(head, axis=1).max() > 1.05):
@@ -235,18 +235,25 @@ def _from_columns(name: str, source: str, table: pa.Table, kind: Kind | None, al
     return [Output(name, source, kind or "probabilities", matrix=matrix, classes=[spelled(n) for n in names])]
 
 
-def _check_columns(header: list[str], members: list[Output], kind: Kind | None) -> None:
-    source, values = members[0].source, [member.answers.values for member in members if member.answers]
+def _check_classes(table: pa.Table, members: list[Output], kind: Kind | None) -> None:
+    header, source = table.column_names, members[0].source
+    values = [member.answers.values for member in members if member.answers]
     numbered = header == [str(number) for number in range(len(header))]
     if not numbered and all(spelled(name) in seen for name, seen in zip(header, values, strict=True)):
         raise InputError(f"{source} starts with predictions. Add a first row that names its columns.")
-    for name, seen in zip(header, values, strict=True):
-        scores = sum(value[:2] in ("0.", "0,") for value in seen if value)
-        if kind != "classes" and (kind or scores > max(2, len(seen) / 2)):
-            raise InputError(
-                f"{source} mixes classes and scores (see column {name}). Keep the ids and either the "
-                "predicted classes or one column of scores for each class."
-            )
+    scores = (
+        sum(text[:2] in ("0.", "0,") for text in seen if text) > max(2, len(seen) / 2) for seen in values
+    )
+    if kind != "classes" and (kind or any(scores)):
+        raise _mixed(source, table)
+
+
+def _mixed(source: str, table: pa.Table) -> InputError:
+    wordy = listed(name for name in table.column_names if numbers([table[name]]) is None)
+    return InputError(
+        f"{source} mixes scores with text, in column {wordy}. Keep the ids, and either the predicted classes "
+        "or a score for each class; leave a missing score empty."
+    )
 
 
 def _from_long_table(source: str, ids: pa.Array, workers: Coded, labels: Coded) -> Iterator[Output]:

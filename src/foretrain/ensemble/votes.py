@@ -1,5 +1,6 @@
 """All members' predictions on the same samples and in the same classes."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -131,10 +132,11 @@ def _top_answers(output: Output) -> tuple[Coded, np.ndarray | None]:
 
 
 def _number_classes(answers: Sequence[Coded]) -> tuple[list[str], dict[str | None, int]]:
-    """`Cat` and `cat`, `07` and `7`, or `True` and `1`, are one class unless some member tells them apart."""
+    """`Cat` and `cat`, `07` and `7`, or `True` and `1`, are one class unless two members tell them apart."""
     vocabularies = [set(filter(None, said.values)) for said in answers]
     loose = {value: loosely(value) for value in sorted(set().union(*vocabularies))}
-    if any(len({loose[value] for value in values}) < len(values) for values in vocabularies):
+    telling_apart = [len({loose[value] for value in values}) < len(values) for values in vocabularies]
+    if sum(telling_apart) >= min(2, len(vocabularies)):
         loose = {value: value for value in loose}
     spelling = {key: value for value, key in reversed(loose.items())}
     classes = sorted(spelling.values(), key=lambda value: (len(value), value))
@@ -143,9 +145,10 @@ def _number_classes(answers: Sequence[Coded]) -> tuple[list[str], dict[str | Non
 
 
 def loosely(value: str) -> str:
+    value = unicodedata.normalize("NFKC", value).casefold()
     if value.isdecimal():
         return value.lstrip("0") or "0"
-    return {"true": "1", "false": "0"}.get(value.casefold(), value.casefold())
+    return {"true": "1", "false": "0"}.get(value, value)
 
 
 def _check_unnamed_columns(outputs: list[Output]) -> None:

@@ -57,7 +57,7 @@ def _ranking_page(ranking: Ranking) -> Page:
             "How often two members give the same answer, best members first. A bright block is a family "
             "whose members repeat each other, and so add little to each other.",
             partial(_draw_agreement, ranking),
-            (7.5, 6.2),
+            (7.5, 6.6),
         ),
     ]
     if best.bound:
@@ -121,14 +121,15 @@ def _guarantees(bound: Bound) -> Iterator[Block]:
         "A cell is a group of samples on which every member gives the same answers. "
         "Whatever the true classes are:"
     )
-    if proved.least_strays is not None:
+    if proved.least_strays:
         share = percent(proved.least_strays / bound.samples)
         yield Finding(
             f"At least {proved.least_strays:,} samples ({share}) lie outside their class's main cell."
         )
     of_all = "" if proved.same_class_pairs is None else f" of the {proved.same_class_pairs:,}"
     yield Finding(f"At most {proved.most_pairs_kept:,}{of_all} same-class pairs share a cell.")
-    yield Finding(f"At least {proved.least_false_pairs:,} different-class pairs share a cell.")
+    if proved.least_false_pairs:
+        yield Finding(f"At least {proved.least_false_pairs:,} different-class pairs share a cell.")
     if proved.most_correct is not None:
         yield Finding(
             f"If each class is given one cell, at most {proved.most_correct:,} samples are right.",
@@ -163,8 +164,8 @@ def _draw_agreement(ranking: Ranking, axes: "Axes") -> None:
     # A few poor members would otherwise take up the whole scale.
     image = axes.imshow(between, vmin=np.quantile(between.compressed(), 0.2), interpolation="none")
     axes.figure.colorbar(image, format="{x:.0%}", shrink=0.6, extend="min")
-    rows = range(0, count, 1 + count // 70)
-    names, points = [_label(ranking.members[row]) for row in rows], min(9, 300 / len(rows))
+    rows = range(0, count, 1 + (count - 1) // 45)
+    names, points = [_label(ranking.members[row]) for row in rows], min(9, 230 / len(rows))
     axes.set_yticks(rows, names, fontsize=points)
     axes.set_xticks(rows, names, fontsize=points, rotation=90)
     axes.tick_params(length=0)
