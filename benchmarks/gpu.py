@@ -1,0 +1,67 @@
+"""Training speed on a GPU, in the steady state: python -m benchmarks.gpu [--profile]"""
+
+import argparse
+import time
+from dataclasses import replace
+
+import numpy as np
+from torch.profiler import ProfilerActivity, profile
+
+from foretrain.nets.building import build
+from foretrain.nets.probes import PROBES
+from foretrain.training.devices import pick_device
+from foretrain.training.engine import Training
+from foretrain.training.examples import Examples
+from foretrain.training.recipes import PAPER
+
+RECIPE = replace(PAPER, batch=1024)
+CLASSES = 10
+WARM_STEPS, TIMED_STEPS, PROFILED_STEPS = 20, 300, 10
+
+
+def noise(size: int = 50_000) -> Examples:
+    """As large as CIFAR-10. A step's time does not depend on what the pixels show."""
+    random = np.random.default_rng(0)
+    images = random.integers(256, size=(size, 32, 32, 3), dtype=np.uint8)
+    return Examples(images, random.integers(CLASSES, size=size), pick_device("cuda"))
+
+
+def warmed(probe: str, examples: Examples, fused: bool) -> Training:
+    steps = WARM_STEPS + TIMED_STEPS + PROFILED_STEPS
+    layers = PROBES[probe](CLASSES)
+    run = Training(lambda: build(layers, CLASSES), examples, RECIPE, steps=steps, seed=0, fused=fused)
+    run.advance(WARM_STEPS)
+    return run
+
+
+def samples_per_second(run: Training) -> float:
+    start = time.perf_counter()
+    run.advance(TIMED_STEPS)
+    return TIMED_STEPS * RECIPE.batch / (time.perf_counter() - start)
+
+
+def print_kernels(run: Training, top: int = 30) -> None:
+    with profile(activities=[ProfilerActivity.CUDA]) as profiler:
+        run.advance(PROFILED_STEPS)
+    for kernel in sorted(profiler.key_averages(), key=lambda kernel: -kernel.device_time_total)[:top]:
+        micros, calls = kernel.device_time_total / PROFILED_STEPS, kernel.count / PROFILED_STEPS
+        print(f"  {micros:7.1f} us {calls:4.0f} calls  {kernel.key[:130]}")
+
+
+def main(profiled: bool) -> None:
+    examples = noise()
+    for probe in "deep", "deep-normalized":
+        for fused in False, True:
+            start = time.perf_counter()
+            run = warmed(probe, examples, fused)
+            ready = time.perf_counter() - start
+            kind, speed = "fused" if fused else "stock", samples_per_second(run)
+            print(f"{probe:16} {kind} {speed:11,.0f} samples/s, after {ready:.1f} s to start", flush=True)
+            if profiled:
+                print_kernels(run)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--profile", action="store_true", help="list each step's slowest kernels")
+    main(parser.parse_args().profile)
