@@ -1,4 +1,4 @@
-"""Refits the shipped predictor, and redoes its tables and figure: python -m benchmarks.predictor CORPUS
+"""Refits the shipped predictor, and redoes its tables and figures: python -m benchmarks.predictor CORPUS
 
 Run it again whenever results/forecast.csv changes. Every figure is on runs whose dataset family and
 architecture the model had not seen, with the forecast that was made without that family.
@@ -18,11 +18,14 @@ from benchmarks.predictor_fitting import fit_all
 from benchmarks.predictor_rivals import REGRESSORS, rank_pairs, regress
 from foretrain.experiments.database import shipped_runs
 from foretrain.nets.cost import cost
+from foretrain.report.views.search import draw_front
 from foretrain.search.model import SHIPPED, Model
 from foretrain.search.predictor import Predictor
+from foretrain.search.searching import search_with
 
 OWN_RUNS = (0, 1, 5, 20)
 GROUPS = 5
+PICTURED = "flowers5"
 
 
 def left_out(measured: Measured, models: dict[str, Model], own_runs: int = 0) -> np.ndarray:
@@ -70,6 +73,16 @@ def draw(measured: Measured, panels: dict[str, np.ndarray]) -> None:
     figure.savefig(FIGURES / "predictor.png", dpi=110)
 
 
+def draw_search(measured: Measured, models: dict[str, Model]) -> None:
+    profile, rows = next(measured.by_task(measured.tasks == PICTURED))
+    macs = [cost(measured.layers[row], profile.dataset.classes).macs for row in rows]
+    figure = Figure(figsize=(7.5, 3.4), layout="constrained")
+    axes = figure.add_subplot()
+    axes.plot(macs, 100 * measured.accuracy[rows], ".", color="grey", label="random nets, measured")
+    draw_front(search_with(Predictor(models[measured.families[rows[0]]], profile)), axes)
+    figure.savefig(FIGURES / "search.png", dpi=110)
+
+
 def main(corpus: Path) -> None:
     write_baselines(corpus)
     measured = read_measured(corpus)
@@ -95,6 +108,7 @@ def main(corpus: Path) -> None:
     }
     panels["foretrain"] = after[0][:, 0]
     draw(measured, panels)
+    draw_search(measured, models)
     rankings = {
         "multiply-adds": np.array([cost(layers, 10).macs for layers in measured.layers]),
         "pairwise ranking": rank_pairs(measured),

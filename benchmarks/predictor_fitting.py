@@ -26,8 +26,8 @@ HIDDEN = 24
 DEFICITS = 4
 STEPS = 250
 JITTER = 0.2  # noise on the scaled features, which keeps the fit smooth
-PENALTIES = {"hidden": 0.003, "output": 0.003, "direct": 0.003, "sensitivity": 0.005}
-TASK_PENALTY = 0.003  # on each task's own headroom and sensitivities, which a new dataset does without
+PENALTIES = {"hidden": 0.003, "output": 0.003, "direct": 0.003, "sensitivity": 0.003}
+TASK_PENALTY = 0.005  # on each task's own headroom and sensitivities, which a new dataset does without
 GENTLEST = 0.15  # errors count relative to a net's deficit plus this, so the best nets are told apart
 ACCURACY_WEIGHT = 10
 

@@ -27,7 +27,7 @@ VARIANTS = {
 }
 SIMILAR = 0.05
 HIDDEN = 24
-STEPS = 300
+STEPS = 100  # 300 overfit, and did worse
 
 
 def encode(layers: Architecture) -> torch.Tensor:

@@ -2,14 +2,11 @@
 
 from pathlib import Path
 
-from matplotlib.figure import Figure
-
-from benchmarks.predictor_data import FIGURES, read_measured
+from benchmarks.predictor_data import read_measured
 from benchmarks.predictor_fitting import MEMBERS, fit_all, fit_model
 from benchmarks.search_trials import FOUND, MAX_MACS, PROPOSED, Trial, write_trials
 from foretrain.nets.cost import cost
 from foretrain.nets.named import named_layers
-from foretrain.report.views.search import draw_front
 from foretrain.search.model import Model, shipped_model
 from foretrain.search.predictor import Predictor
 from foretrain.search.searching import search_with
@@ -19,7 +16,6 @@ MAIN_TASKS = 5  # those with the most measured nets under the limit, whose best 
 REPEATED_TASKS = 2
 SEEDS = 3
 NAMED = ("resnet9", "resnet20", "vgg16", "mobilenet-v1", "narrow", "mlp")
-PICTURED = "flowers5"
 PROPOSED_MACS = (300_000, 1_000_000, 3_000_000, *[MAX_MACS] * 4, 15_000_000, 50_000_000)
 PROPOSED_STEPS = 800  # at most
 
@@ -55,14 +51,6 @@ def find(corpus: Path) -> None:
             trials.append(
                 Trial(task, kind, name, layers, predictor.predict([layers])[0].accuracy, seed, accuracy)
             )
-        if task == PICTURED:
-            rows = measured.tasks == task
-            macs = [cost(measured.layers[row], profile.dataset.classes).macs for row in rows.nonzero()[0]]
-            figure = Figure(figsize=(7.5, 3.4), layout="constrained")
-            axes = figure.add_subplot()
-            axes.plot(macs, 100 * measured.accuracy[rows], ".", color="grey", label="random nets, measured")
-            draw_front(search_with(predictor), axes)
-            figure.savefig(FIGURES / "search.png", dpi=110)
     write_trials(trials, FOUND)
     print(f"Wrote {len(trials)} runs to make to {FOUND}")
 
