@@ -87,10 +87,19 @@ def needed_margins(ranking: Ranking, truths: np.ndarray) -> Iterator[float]:
 
 def judge_rankings(datasets: dict[str, tuple[np.ndarray, np.ndarray]]) -> None:
     trials = [(name, *trial) for name, dataset in datasets.items() for trial in rankings(*dataset)]
-    needed = [(name, margin) for name, _, *trial in trials for margin in needed_margins(*trial)]
+    needed = [
+        (name, margin)
+        for name, pool, *trial in trials
+        if "junk" not in pool
+        for margin in needed_margins(*trial)
+    ]
 
     def margin(without: str = "") -> float:
-        return round(float(np.quantile([margin for name, margin in needed if name != without], LEVEL)), 4)
+        """Enough for each of the other datasets on its own, since a dataset's errors all lean one way."""
+        others = [
+            [margin for name, margin in needed if name == other] for other in datasets if other != without
+        ]
+        return round(float(max(np.quantile(margins, LEVEL) for margins in others)), 4)
 
     rows = []
     for name, pool, ranking, truths in trials:
@@ -141,6 +150,7 @@ def figure_2(datasets: dict[str, tuple[np.ndarray, np.ndarray]]) -> None:
             axes.scatter(highs, counts, s=70 * (merit / merit.max()) ** 2, alpha=0.7)
             axes.plot(np.sort(highs), np.polyval(np.polyfit(highs, counts, 1), np.sort(highs)), "C1")
             axes.set(title=f"{name}: Pearson {pearson:.2f}", xlabel="CB", ylabel=f"{label}-same pairs")
+            axes.locator_params(nbins=5)
         row["spearman_accuracy"] = spearmanr(highs, real).statistic
         rows.append(row | {"widest_interval": max(bound.high / bound.low - 1 for bound in bounds)})
     figure.savefig(FIGURES / "bound-pairs.png", dpi=100)

@@ -2,7 +2,7 @@
 
 Dawid and Skene's estimate is right when members err independently. As far as the votes show that they do not,
 two corrections apply: `_ladder` reorders the best members, and all are lowered until they err about as often
-as they disagree with each other (Jiang et al., 2022, saw that of deep nets).
+as they disagree with each other, as trained models tend to.
 """
 
 from dataclasses import dataclass

@@ -82,7 +82,7 @@ class Classifiers:
 
     def intervals(self, ensembles: np.ndarray, scores: Sequence[float]) -> list[Interval]:
         if self.labelled:
-            return list(map(_within, map(self._checked_ensemble, ensembles), scores))
+            return list(map(_drawn_towards, map(self._checked_ensemble, ensembles), scores))
         unshared = self.ballots.accuracies(ensembles, self.independent_beliefs)
         return list(
             map(self._unlabelled_interval, scores, unshared, itertools.repeat(self.ballots.row_count))
@@ -187,3 +187,10 @@ class Classifiers:
 
 def _within(interval: Interval, guess: float) -> Interval:
     return replace(interval, value=min(max(float(guess), interval.low), interval.high))
+
+
+def _drawn_towards(interval: Interval, guess: float) -> Interval:
+    """An ensemble picked for doing well on the labels is flattered by them. The best guess is far less so."""
+    value = _within(interval, guess).value
+    shift = (value - interval.value) / 2
+    return _within(Interval(value, max(interval.low + shift, 0.0), min(interval.high + shift, 1.0)), value)

@@ -104,7 +104,7 @@ class Check:
 def powered_interval(check: Check, population: float) -> Interval:
     """Wilson's interval, for as many labels as the consensus makes these worth.
 
-    The consensus is a control variate (Angelopoulos et al., 2023), so it can be wrong and leave this valid.
+    The consensus is a control variate, so it can be wrong and leave this valid.
     A hundred labels may hold only a few mistakes, too few to measure how much it helps; so the moments are
     pooled with those that it predicts for itself, weighted as a few mistakes more.
     """

@@ -258,7 +258,7 @@ def _mixed(source: str, table: pa.Table) -> InputError:
 
 def _from_long_table(source: str, ids: pa.Array, workers: Coded, labels: Coded) -> Iterator[Output]:
     encoded = ids.dictionary_encode(null_encoding="encode")
-    tasks, task_codes = encoded.dictionary, np.from_dlpack(encoded.indices)
+    tasks, task_codes = encoded.dictionary, np.from_dlpack(encoded.indices).astype(int)
     _check_size(source, len(workers.values), len(tasks))
     if None in workers.values:
         raise InputError(f"{source} has rows that name no model. Fill them in, or remove them.")
