@@ -55,7 +55,9 @@ def load_task(corpus: Path, task: Task) -> Dataset:
         labels = np.searchsorted(kept, split.labels[rows])
         random = np.random.default_rng(len(rows))
         redrawn = random.random(len(rows)) < task.label_noise
-        return Split(split.images[rows], np.where(redrawn, random.integers(len(kept), size=len(rows)), labels))
+        return Split(
+            split.images[rows], np.where(redrawn, random.integers(len(kept), size=len(rows)), labels)
+        )
 
     classes = tuple(whole.classes[label] for label in kept)
     return Dataset(task.task, classes, cut(whole.train, task.train_rows), cut(whole.test, None))

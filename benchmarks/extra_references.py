@@ -43,7 +43,9 @@ def main() -> None:
         advance_together(runs)
         accuracies = [run.accuracy(data.test.images, data.test.labels) for run in runs]
         with options.out.open("a") as file:
-            print(task.task, *(f"{value:.4f}" for value in [*accuracies, mean(accuracies)]), sep=",", file=file)
+            print(
+                task.task, *(f"{value:.4f}" for value in [*accuracies, mean(accuracies)]), sep=",", file=file
+            )
 
 
 if __name__ == "__main__":

@@ -37,3 +37,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}. Choose another path.") from error
+
+
+def refuse_inside(out: str | os.PathLike[str], source: object) -> None:
+    """What is written among a user's images would be read as part of them the next time."""
+    if isinstance(source, str | os.PathLike) and Path(out).resolve().is_relative_to(Path(source).resolve()):
+        raise InputError(f"{out} would be written into your data, {source}. Give a path outside it.")

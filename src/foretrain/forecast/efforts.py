@@ -2,23 +2,28 @@
 
 from dataclasses import dataclass
 
-from foretrain.nets.layers import Conv, Flatten, Layer, Pool, Skip
+from foretrain.core.errors import InputError
+from foretrain.nets.layers import Conv, Flatten, Layer, Pool
 from foretrain.training.recipes import Recipe
 
-_FULL_SIZE = 6000  # training images; fewer are fitted sooner
-_LEAST_SHARE = 0.3
+_FULL_SIZE = 3700  # training images; fewer are fitted sooner
+_LEAST_SHARE = 0.35
 _MOST_FOR_CLASSES = 3.0
 
 
 @dataclass(frozen=True)
 class Effort:
-    """`layers` follow a fixed stem of `stem` channels at 16x16."""
+    """`layers` follow the probe's fixed first layer."""
 
     name: str
-    stem: int
     layers: tuple[Layer, ...]
     recipe: Recipe
-    samples: int
+    samples: int  # for 10 classes and a full-sized dataset
+
+    @property
+    def most_images(self) -> int:
+        """Of a larger training split, a sample of this size is decoded."""
+        return max(60_000, self.samples)
 
     def steps(self, n_train: int, classes: int) -> int:
         for_size = min(1.0, max(_LEAST_SHARE, (n_train / _FULL_SIZE) ** 0.5))
@@ -30,13 +35,13 @@ def _recipe(*, matrix_rate: float, shift: int) -> Recipe:
     return Recipe(
         "probe",
         "muon",
-        learning_rate=0.8,
+        learning_rate=0.25,
         matrix_rate=matrix_rate,
         batch=128,
         warmup=0.05,
         momentum=0.6,
         weight_decay=2e-4,
-        label_smoothing=0.15,
+        label_smoothing=0.1,
         shift=shift,
         init="identity",
     )
@@ -49,8 +54,14 @@ def _body(first: int, second: int, third: int) -> tuple[Layer, ...]:
 EFFORTS = {
     effort.name: effort
     for effort in (
-        Effort("quick", 16, _body(32, 64, 64), _recipe(matrix_rate=0.2, shift=1), 12_000),
-        Effort("default", 16, _body(32, 64, 64), _recipe(matrix_rate=0.15, shift=2), 36_000),
-        Effort("thorough", 32, _body(64, 128, 128), _recipe(matrix_rate=0.1, shift=2), 110_000),
+        Effort("quick", _body(32, 64, 64), _recipe(matrix_rate=0.2, shift=1), 12_000),
+        Effort("default", _body(32, 64, 64), _recipe(matrix_rate=0.17, shift=1), 36_000),
+        Effort("thorough", _body(64, 128, 128), _recipe(matrix_rate=0.1, shift=3), 140_000),
     )
 }
+
+
+def effort_named(name: str) -> Effort:
+    if name.lower() not in EFFORTS:
+        raise InputError(f"There is no effort {name!r}. Choose from: {', '.join(EFFORTS)}.")
+    return EFFORTS[name.lower()]

@@ -7,19 +7,19 @@ CIFAR-10 airbench (2024).
 from dataclasses import replace
 from itertools import pairwise
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
 from foretrain.forecast.efforts import Effort
 from foretrain.nets.building import build
 from foretrain.training.engine import Training
-from foretrain.training.examples import Examples, on_device
+from foretrain.training.examples import Examples
 
+_STEM_WIDTH = 32
 _PATCH_IMAGES = 500
-_WHITENING_FLOOR = 0.03  # of the variance of a standardised pixel; keeps noise from being blown up
+_FEW_IMAGES = 1500
+_WHITENING_FLOOR = 0.1  # of the variance of a standardised pixel; keeps noise from being blown up
 
 
 class WhitenedPatches(nn.Module):
@@ -27,13 +27,13 @@ class WhitenedPatches(nn.Module):
 
     filters: Tensor
 
-    def __init__(self, examples: Examples, width: int) -> None:
+    def __init__(self, examples: Examples) -> None:
         super().__init__()
         sample = examples.standardise(examples.images[:: -(-len(examples) // _PATCH_IMAGES)]).float()
         patches = sample.unfold(2, 3, 3).unfold(3, 3, 3).permute(0, 2, 3, 1, 4, 5).reshape(-1, 27)
         variances, components = torch.linalg.eigh((patches.T @ patches / len(patches)).cpu())
-        whitening = (components / (variances + _WHITENING_FLOOR).sqrt()).T.flip(0)[: width // 2]
-        self.register_buffer("filters", torch.cat([whitening, -whitening]).view(width, 3, 3, 3))
+        whitening = (components / (variances + _WHITENING_FLOOR).sqrt()).T.flip(0)[: _STEM_WIDTH // 2]
+        self.register_buffer("filters", torch.cat([whitening, -whitening]).view(-1, 3, 3, 3))
 
     def forward(self, x: Tensor) -> Tensor:
         x = functional.conv2d(x, self.filters, padding=1)
@@ -46,18 +46,21 @@ def start_probe(
     examples: Examples, effort: Effort, *, classes: int, steps: int, mirror: bool, seed: int
 ) -> Training:
     def make_net() -> nn.Module:
-        body = list(build(effort.layers, classes, (effort.stem, 16)))
+        body = list(build(effort.layers, classes, (_STEM_WIDTH, 16)))
         for block, following in list(pairwise(body)):
             if isinstance(block, nn.Sequential) and isinstance(following, nn.MaxPool2d):
                 body.remove(following)
                 block.insert(1, following)  # before the norm, which then has a quarter of the work
-        return nn.Sequential(WhitenedPatches(examples, effort.stem), *body)
+        return nn.Sequential(WhitenedPatches(examples), *body)
 
     return Training(make_net, examples, replace(effort.recipe, flip=mirror), steps=steps, seed=seed)
 
 
-def test_logits(probe: Training, images: NDArray[np.uint8]) -> Tensor:
-    """Averaged with the mirror image's, if the probe trained on mirror images."""
-    pixels = on_device(images, probe.device)
-    logits = probe.logits(pixels)
-    return (logits + probe.logits(pixels.flip(2))) / 2 if probe.recipe.flip else logits
+def averaged_logits(probe: Training, images: Tensor) -> Tensor:
+    """Averaged over shifted views, mirrored too if the probe trained so. Few images get more views."""
+    shifts = [(1, 1), (-1, 0), (0, -1)][: 3 if len(images) <= _FEW_IMAGES else 1]
+    logits = probe.logits(images)
+    for index, shift in enumerate(shifts):
+        moved = images.flip(2) if probe.recipe.flip and index % 2 == 0 else images
+        logits += probe.logits(moved.roll(shift, (1, 2)))
+    return logits / (len(shifts) + 1)

@@ -78,12 +78,6 @@ def check_destination(folder: str | os.PathLike[str]) -> None:
         raise InputError(f"Cannot write {folder}: {nearest} is not a writable folder. Choose another path.")
 
 
-def refuse_inside(out: str | os.PathLike[str], source: object) -> None:
-    """What is written among a user's images would be read as part of them the next time."""
-    if isinstance(source, str | os.PathLike) and Path(out).resolve().is_relative_to(Path(source).resolve()):
-        raise InputError(f"{out} would be written into your data, {source}. Give --out a path outside it.")
-
-
 def _has_files(folder: Path) -> bool:
     # Hidden ones are the system's, or drafts that a kill left, and no model overwrites them.
     return any(not child.name.startswith(".") for child in folder.iterdir())

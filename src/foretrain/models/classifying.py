@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from foretrain.core.errors import InputError
+from foretrain.core.files import refuse_inside
 from foretrain.core.progress import Progress, silent
 from foretrain.core.tables import read_table, write_csv
 from foretrain.data.dataset import Skipped
 from foretrain.data.unlabelled import ImageBatch, load_unlabelled
 from foretrain.data.vetting import skipped_findings
-from foretrain.models.cards import refuse_inside
 from foretrain.models.model import Model, load_model
 from foretrain.models.results import Classification
 

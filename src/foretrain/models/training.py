@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from foretrain.core.errors import InputError
+from foretrain.core.files import refuse_inside
 from foretrain.core.progress import Progress, silent
 from foretrain.core.result import Finding
 from foretrain.data.dataset import Dataset
@@ -14,7 +15,7 @@ from foretrain.experiments.database import add_runs
 from foretrain.experiments.plans import Plan
 from foretrain.experiments.running import Runner, Splits, scored_splits
 from foretrain.experiments.runs import Run
-from foretrain.models.cards import Card, check_destination, refuse_inside
+from foretrain.models.cards import Card, check_destination
 from foretrain.models.model import Model
 from foretrain.models.probing import hold_contest, probe_plan
 from foretrain.models.requests import plan_for, read_recipe, with_flip

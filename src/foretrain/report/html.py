@@ -30,7 +30,9 @@ _CHART_STYLE = {
 def to_html(result: Result) -> str:
     templates = jinja2.Environment(loader=jinja2.PackageLoader("foretrain.report"), autoescape=True)
     templates.filters.update(svg=_svg, png=_png, kind=lambda block: type(block).__name__)
-    return templates.get_template("page.html").render(page=page_of(result), result=result, version=__version__)
+    return templates.get_template("page.html").render(
+        page=page_of(result), result=result, version=__version__
+    )
 
 
 def write_report(result: Result, path: str | os.PathLike[str]) -> None:

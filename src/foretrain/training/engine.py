@@ -14,10 +14,12 @@ from foretrain.training.applying import outputs
 from foretrain.training.augmentation import Augmentation, draw_samples
 from foretrain.training.devices import captured, mixed_precision, seeded
 from foretrain.training.examples import Examples
+from foretrain.training.fusing import fused_forward
 from foretrain.training.recipes import Recipe
 from foretrain.training.weights import Weights, initialise
 
 _PLANNED_SAMPLES = 2**21  # drawn at once, which bounds the memory of a long run
+_SAMPLES_WORTH_COMPILING = 2_000_000
 _GPU_LEAD = 256  # steps that the host may queue ahead, which keeps progress true and Ctrl-C prompt
 
 
@@ -28,6 +30,7 @@ class Training:
     from sampling to the update, replays as one graph, on a stream of the run's own.
 
     `loss`, a function of the net's outputs and its inputs, replaces the cross-entropy on the labels.
+    `fused` turns the Triton kernels on or off; by default, GPU runs long enough to repay compiling use them.
     """
 
     def __init__(
@@ -39,6 +42,7 @@ class Training:
         steps: int,
         seed: int,
         loss: Callable[[Tensor, Tensor], Tensor] | None = None,
+        fused: bool | None = None,
     ) -> None:
         self._loss = loss
         self.examples, self.recipe, self.steps, self.seed = examples, recipe, steps, seed
@@ -49,6 +53,9 @@ class Training:
             initialise(self.net, recipe)
         self.net.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._weights = Weights(self.net, recipe)
+        if fused is None:
+            fused = device.type == "cuda" and steps * recipe.batch >= _SAMPLES_WORTH_COMPILING
+        self._forward = fused_forward(self.net) if fused else self.net
         self._augment = Augmentation(recipe, device)
         self._paces = _paces(recipe, steps).to(device)
         self._hits = torch.zeros(steps, dtype=torch.int64, device=device)
@@ -93,7 +100,7 @@ class Training:
         labels = self.examples.labels.index_select(0, rows)
         with torch.enable_grad(), mixed_precision(self.device):
             inputs = self.examples.standardise(pixels)
-            logits = self.net(inputs).float()
+            logits = self._forward(inputs).float()
             if self._loss is None:
                 loss = functional.cross_entropy(logits, labels, label_smoothing=self.recipe.label_smoothing)
             else:
@@ -107,7 +114,9 @@ class Training:
         with self._on_own_stream():
             self._refresh_plan()
             if self._stream is None:
-                torch.default_generator.manual_seed(self.seed * 2**20 + self.done)  # dropout survives a resume
+                torch.default_generator.manual_seed(
+                    self.seed * 2**20 + self.done
+                )  # dropout survives a resume
                 self._step()
             elif self._graph is None:
                 self._step()  # an ordinary first step lets the libraries pick their kernels

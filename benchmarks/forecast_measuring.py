@@ -1,0 +1,45 @@
+"""Runs the probes on every task, for the calibration."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.corpus import Task, load_task
+from foretrain.forecast.efforts import EFFORTS
+from foretrain.forecast.measuring import MOST_SCORED, probe_for, read_signals, spread_rows
+from foretrain.scores.timing import device_name
+from foretrain.training.devices import pick_device
+from foretrain.training.engine import advance_together
+
+SEEDS = {"default": 5, "quick": 3, "thorough": 3}
+
+
+def read_lines(path: Path) -> list[dict]:
+    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+
+def measure_task(
+    corpus: Path, task: Task, device_wanted: str | None, out: Path, seeds: dict[str, int] = SEEDS
+) -> None:
+    """Appends the task's runs that `out` lacks. The splits are as given, as the references' were."""
+    done = {(row["effort"], row["seed"]) for row in read_lines(out) if row["task"] == task.task}
+    left = [(effort, seed) for effort in seeds for seed in range(seeds[effort]) if (effort, seed) not in done]
+    if not left:
+        return
+    device, data = pick_device(device_wanted), load_task(corpus, task)
+    test = data.test.subset(spread_rows(task.n_test, MOST_SCORED))
+    probes = [probe_for(data, EFFORTS[effort], seed=seed, device=device) for effort, seed in left]
+    advance_together(probes)
+    lines = []
+    for (effort, seed), probe in zip(left, probes, strict=True):
+        signals = asdict(read_signals(probe, data.train, test)[0])
+        row = {"task": task.task, "effort": effort, "seed": seed, "device": device_name(device)}
+        rounded = {
+            name: np.round(value, 4).tolist() if isinstance(value, float | tuple) else value
+            for name, value in signals.items()
+        }
+        lines.append(json.dumps({**row, "signals": rounded}) + "\n")
+    with out.open("a") as file:
+        file.write("".join(lines))
