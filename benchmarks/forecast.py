@@ -1,6 +1,6 @@
 """Rebuilds the forecast's calibration, and prints how well it does on families that it has not seen.
 
-    python -m benchmarks.forecast measure CORPUS    # runs the probes; resumes, so delete its file to start anew
+    python -m benchmarks.forecast measure CORPUS    # runs the probes; delete its file to start anew
     python -m benchmarks.forecast fit CORPUS        # writes calibration.json and results/forecast.csv
 
 Each family is forecast by a calibration fitted wholly on the others, from one seed's probe, as a user's is.
@@ -102,7 +102,8 @@ def print_repeatability(runs: list[Run], on_cpu: list[Run], folds: dict[str, Cal
         values.setdefault(run.task.task, []).append(100 * folds[run.task.family].forecast(run.signals).value)
     spreads = {task: np.std(found, ddof=1) for task, found in values.items()}
     print(
-        f"\nStandard deviation over seeds: mean {np.mean(list(spreads.values())):.2f}, most {max(spreads.values()):.2f};"
+        f"\nStandard deviation over seeds: mean {np.mean(list(spreads.values())):.2f}, "
+        f"most {max(spreads.values()):.2f};"
     )
     print(", ".join(f"{task} {spreads[task]:.2f}" for task in _VARIED if task in spreads))
     if on_cpu:
@@ -129,8 +130,10 @@ def print_growth(runs: list[Run], tasks: list[Task], folds: dict[str, Calibratio
                 fixed.append(abs((1 - now.value) * (1 - 0.61 ** (np.log(factor) / np.log(4))) - gain))
                 covered.append(references[large.task] in then)
         print(
-            f"{least} to {most} times the data, {len(pairs)} pairs: error of the gain {100 * np.mean(errors):.2f} "
-            f"(0.61 times the error rate: {100 * np.mean(fixed):.2f}); the interval covers {np.mean(covered):.1%}"
+            f"{least} to {most} times the data, {len(pairs)} pairs: "
+            f"error of the gain {100 * np.mean(errors):.2f} "
+            f"(0.61 times the error rate: {100 * np.mean(fixed):.2f}); "
+            f"the interval covers {np.mean(covered):.1%}"
         )
 
 
@@ -146,7 +149,9 @@ def fit(corpus: Path, path: Path) -> None:
         return [run for run in found if run.task in wanted]
 
     print(
-        "| forecast | mean absolute error | R² | the 90% interval covers | its mean width |\n|---|---|---|---|---|"
+        "| forecast | mean absolute error | R² | the 90% interval covers | its mean width |\n"
+        + "|---" * 5
+        + "|"
     )
     on_cpu = among(read(CPU_SIGNALS, effort="default"), tasks)
     for effort in EFFORTS:

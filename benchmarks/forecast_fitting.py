@@ -56,10 +56,9 @@ class Problem:
         terms = zip(
             raw.tolist(), (features.min(0) - slack).tolist(), (features.max(0) + slack).tolist(), strict=True
         )
-        return Linear(
-            float(fitted[0] - raw @ mean),
-            {name: Term(*term) for name, term in zip(self.names, terms, strict=False)},
-        )
+        intercept = float(fitted[0] - raw @ mean)
+        named = {name: Term(*term) for name, term in zip(self.names, terms, strict=False)}
+        return Linear(intercept, named, floor=float((intercept + features @ raw).min()))
 
     def left_out(self, families: np.ndarray, count: int, penalty: float) -> np.ndarray:
         """Each row's fitted target, from the other families."""
@@ -67,8 +66,9 @@ class Problem:
         for family in np.unique(families):
             own = families == family
             model = self.fit(~own, count, penalty)
-            weights, least, most = np.array([(t.weight, t.least, t.most) for t in model.terms.values()]).T
-            found[own] = model.intercept + self.features[own, :count].clip(least, most) @ weights
+            found[own] = [
+                model(dict(zip(self.names, row, strict=True))) for row in self.features[own].tolist()
+            ]
         return found * self.scales
 
 
@@ -135,7 +135,7 @@ def nested_pairs(tasks: Sequence[Task], least: float = 3, most: float = 6) -> li
 
 
 def fit_growth(runs: Sequence[Run]) -> Growth:
-    """The rate with the least absolute error over the nested pairs, and the spread of the pairs' own rates."""
+    """The rate that errs least over the nested pairs, and the spread of the pairs' own rates."""
     by_task = {run.task.task: run for run in runs}
     pairs = [
         (by_task[small.task], by_task[large.task])

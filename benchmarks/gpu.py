@@ -1,12 +1,14 @@
-"""Training speed on a GPU, in the steady state: python -m benchmarks.gpu [--profile]"""
+"""The speed of training and of `estimate` on a GPU: python -m benchmarks.gpu CORPUS [--profile]"""
 
 import argparse
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from torch.profiler import ProfilerActivity, profile
 
+import foretrain
 from foretrain.nets.building import build
 from foretrain.nets.probes import PROBES
 from foretrain.training.devices import pick_device
@@ -48,10 +50,19 @@ def print_kernels(run: Training, top: int = 30) -> None:
         print(f"  {micros:7.1f} us {calls:4.0f} calls  {kernel.key[:130]}")
 
 
-def main(profiled: bool) -> None:
+def time_estimate(corpus: Path) -> None:
+    data = foretrain.load(corpus / "datasets" / "cifar10")
+    for call in range(1, 5):
+        start = time.perf_counter()
+        forecast = foretrain.estimate(data, seed=call, cache=False)
+        print(f"estimate, call {call}: {time.perf_counter() - start:.2f} s, {forecast.accuracy.value:.1%}")
+
+
+def main(corpus: Path, profiled: bool) -> None:
+    time_estimate(corpus)
     examples = noise()
     for probe in "deep", "deep-normalized":
-        for fused in False, True:
+        for fused in True, False:
             start = time.perf_counter()
             run = warmed(probe, examples, fused)
             ready = time.perf_counter() - start
@@ -63,5 +74,7 @@ def main(profiled: bool) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path)
     parser.add_argument("--profile", action="store_true", help="list each step's slowest kernels")
-    main(parser.parse_args().profile)
+    options = parser.parse_args()
+    main(options.corpus, options.profile)

@@ -1,4 +1,4 @@
-from foretrain.cli import main
+from foretrain.cli import run
 
 if __name__ == "__main__":
-    main()
+    run()

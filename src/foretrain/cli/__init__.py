@@ -3,6 +3,8 @@
 Commands import their work inside their bodies, which keeps `--help` quick.
 """
 
+import gc
+
 import typer
 
 from foretrain.cli import check, ensemble, estimate, experiments, models, scores, search
@@ -37,3 +39,12 @@ def main() -> None:
 
         Console(stderr=True, soft_wrap=True).print(plain("Error:", "bold red"), plain(str(error)))
         raise SystemExit(2) from None
+
+
+def run() -> None:
+    """`main` in a process of its own. Collecting torch's many objects would cost a tenth of a forecast."""
+    gc.set_threshold(200_000)
+    try:
+        main()
+    finally:
+        gc.freeze()  # spares the collection at exit

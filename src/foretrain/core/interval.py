@@ -19,6 +19,9 @@ class Interval:
     def width(self) -> float:
         return self.high - self.low
 
+    def scaled(self, factor: float) -> "Interval":
+        return Interval(self.value * factor, self.low * factor, self.high * factor)
+
     def __contains__(self, number: float) -> bool:
         return self.low <= number <= self.high
 

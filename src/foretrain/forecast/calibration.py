@@ -33,11 +33,13 @@ class Term:
 class Linear:
     intercept: float
     terms: dict[str, Term]
+    floor: float  # the least value on the fitted data; a strange mix of features may not go under it
 
     def __call__(self, features: Mapping[str, float]) -> float:
-        return self.intercept + sum(
+        value = self.intercept + sum(
             term.weight * min(term.most, max(term.least, features[name])) for name, term in self.terms.items()
         )
+        return max(self.floor, value)
 
 
 def doubt_features(signals: Signals) -> dict[str, float]:

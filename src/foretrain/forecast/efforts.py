@@ -6,7 +6,7 @@ from foretrain.core.errors import InputError
 from foretrain.nets.layers import Conv, Flatten, Layer, Pool
 from foretrain.training.recipes import Recipe
 
-_FULL_SIZE = 3700  # training images; fewer are fitted sooner
+_FULL_SIZE = 4500  # training images; fewer are fitted sooner
 _LEAST_SHARE = 0.35
 _MOST_FOR_CLASSES = 3.0
 

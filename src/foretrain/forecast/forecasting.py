@@ -20,7 +20,6 @@ from foretrain.training.engine import Training
 
 _FACTORS = (2, 4, 10)
 _MOST_SEARCHED = 5000  # training images that are looked at for wrong labels, unless all are asked for
-_EPOCHS_BEFORE_MEMORISING = 6
 _TRAIN_SUSPECTS, _TEST_SUSPECTS, _SUSPECT_PICTURES = 100, 20, 16
 _FEW_SCORED = 100
 _STAGE = "Training the probe"
@@ -36,15 +35,9 @@ def forecast(given: Dataset, request: Request, progress: Progress = silent) -> F
         pretrained = measure_pretrained(data, seed=seed, device=device, progress=progress)
 
     probe = probe_for(data, EFFORTS[request.effort], seed=seed, device=device)
-    # Labels are judged before the probe has learned the wrong ones by heart.
-    probe.advance(
-        max(probe.steps // 8, _EPOCHS_BEFORE_MEMORISING * len(probe.examples) // probe.recipe.batch),
-        progress,
-        _STAGE,
-    )
-    searched = spread_rows(
-        len(probe.examples), len(probe.examples) if request.all_suspects else _MOST_SEARCHED
-    )
+    probe.advance(_steps_before_memorising(probe), progress, _STAGE)
+    size = len(probe.examples)
+    searched = spread_rows(size, size if request.all_suspects else _MOST_SEARCHED)
     train_doubts = _doubts(probe, data, searched, progress)
     probe.advance(None, progress, _STAGE)
 
@@ -52,7 +45,13 @@ def forecast(given: Dataset, request: Request, progress: Progress = silent) -> F
     test = data.test.subset(scored)
     signals, logits = read_signals(probe, data.train, test)
     calibration = shipped().efforts[request.effort]
-    accuracy = calibration.forecast(signals)
+    learnable = calibration.forecast(signals)
+    ceiling = signals.n_test / len(scored)  # no net gets a class that it never saw
+    accuracy = learnable.scaled(ceiling)
+    more_data = [
+        MoreData(factor, shipped().growth.interval(learnable, signals, factor).scaled(ceiling))
+        for factor in _FACTORS
+    ]
     findings += calibration.range_findings(signals) + _signal_findings(signals, request.effort)
     if pretrained:
         findings.insert(0, way_to_go(pretrained, accuracy))
@@ -60,6 +59,7 @@ def forecast(given: Dataset, request: Request, progress: Progress = silent) -> F
     test_doubts = mistakes.doubted(logits, test.labels)
     predictions = test_doubts[0]
     confusion = Counter(zip(test.labels.tolist(), predictions.tolist(), strict=True))
+    recalls = [recall for recall, _ in mistakes.class_accuracies(confusion).values()]
     pairs = mistakes.confused_pairs(confusion, data.classes)
     suspects = mistakes.suspects(data.train, "train", searched, train_doubts, data, _TRAIN_SUSPECTS)
     suspects += mistakes.suspects(data.test, "test", scored, test_doubts, data, _TEST_SUSPECTS)
@@ -69,14 +69,12 @@ def forecast(given: Dataset, request: Request, progress: Progress = silent) -> F
         name=data.name,
         accuracy=accuracy,
         dataset=given.summary,
-        probe_accuracy=signals.accuracy,
-        probe_balanced_accuracy=float(np.mean([a for a, _ in mistakes.class_accuracies(confusion).values()])),
-        majority_rate=signals.majority,
+        probe_accuracy=signals.accuracy * ceiling,
+        probe_balanced_accuracy=sum(recalls) / len(recalls),
+        majority_rate=signals.majority * ceiling,
         leaked=leaked,
-        scored=signals.n_test,
-        more_data=[
-            MoreData(factor, shipped().growth.interval(accuracy, signals, factor)) for factor in _FACTORS
-        ],
+        scored=len(scored),
+        more_data=more_data,
         hardest_classes=mistakes.hardest_classes(confusion, data),
         confused_pairs=pairs,
         suspects=[suspect for suspect, _ in suspects],
@@ -91,6 +89,12 @@ def forecast(given: Dataset, request: Request, progress: Progress = silent) -> F
             suspects=[picture for _, picture in suspects[:_SUSPECT_PICTURES]],
         ),
     )
+
+
+def _steps_before_memorising(probe: Training) -> int:
+    """When to judge the labels. The end is best, unless by then the probe knows the wrong ones by heart."""
+    epoch = len(probe.examples) / probe.recipe.batch
+    return probe.steps if probe.steps <= 12 * epoch else max(20, round(7 * epoch))
 
 
 def _doubts(
@@ -112,7 +116,7 @@ def _signal_findings(signals: Signals, effort: str) -> list[Finding]:
     if signals.n_test < _FEW_SCORED:
         findings.append(
             Finding(
-                f"Only {signals.n_test} test image{'s' * (signals.n_test > 1)} could be scored, so the interval is wide.",
+                f"Only {signals.n_test} of the test images could be scored, so the interval is wide.",
                 "A few hundred would narrow it.",
                 warning=True,
             )

@@ -5,6 +5,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from foretrain.core.errors import InputError
 from foretrain.data.dataset import Dataset, Split
 from foretrain.forecast.efforts import Effort
 from foretrain.forecast.probe import averaged_logits, start_probe
@@ -38,9 +39,15 @@ def probe_for(data: Dataset, effort: Effort, *, seed: int, device: torch.device)
 
 
 def read_signals(probe: Training, train: Split, test: Split) -> tuple[Signals, NDArray[np.float32]]:
-    """The signals of a trained probe, and its logits on `test`."""
-    images, labels = on_device(test.images, probe.device), on_device(test.labels, probe.device).long()
-    logits = averaged_logits(probe, images)
+    """The signals of a trained probe, and its logits on `test`. Classes absent from train give no signal."""
+    learnable = train.class_counts[test.labels] > 0
+    if not learnable.any():
+        raise InputError(
+            "No test image is left that has a class with training images. Give both splits the same classes."
+        )
+    all_logits = averaged_logits(probe, on_device(test.images, probe.device))
+    logits = all_logits[on_device(learnable, probe.device)]
+    labels = on_device(test.labels[learnable], probe.device).long()
     true_logits = logits.gather(1, labels[:, None])
 
     def true_log_probabilities(temperature: float) -> Tensor:
@@ -54,7 +61,7 @@ def read_signals(probe: Training, train: Split, test: Split) -> tuple[Signals, N
         n_test=len(labels),
         classes=len(counts),
         imbalance=float(counts.max() / np.sort(counts)[(len(counts) - 1) // 2]),
-        majority=float(np.mean(test.labels == train.class_counts.argmax())),
+        majority=float(np.mean(test.labels[learnable] == train.class_counts.argmax())),
         seen=probe.steps * probe.recipe.batch,
         mirrored=probe.recipe.flip,
         accuracy=_share(logits.argmax(1) == labels),
@@ -63,7 +70,7 @@ def read_signals(probe: Training, train: Split, test: Split) -> tuple[Signals, N
         tempered_probability=_share(tempered[losses.argmin()].exp()),
         curve=tuple(probe.curve()),
     )
-    return signals, logits.cpu().numpy()
+    return signals, all_logits.cpu().numpy()
 
 
 def _share(values: Tensor) -> float:

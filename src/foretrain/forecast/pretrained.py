@@ -35,7 +35,7 @@ def measure_pretrained(data: Dataset, *, seed: int, device: torch.device, progre
 def way_to_go(pretrained: Pretrained, scratch: Interval) -> Finding:
     if pretrained.accuracy.value > scratch.high:
         return Finding(
-            "Start from a pretrained net: its frozen features already beat the forecast for training from scratch.",
+            "Start from a pretrained net: its frozen features already beat training from scratch.",
             "Fine-tuning the whole net usually adds more.",
         )
     if pretrained.accuracy.high < scratch.low:
@@ -45,6 +45,6 @@ def way_to_go(pretrained: Pretrained, scratch: Interval) -> Finding:
         )
     return Finding(
         "Frozen pretrained features come close to the forecast for training from scratch.",
-        "Fine-tune the whole pretrained net, which usually beats its frozen features; train from scratch if the "
-        "net must be small.",
+        "Fine-tune the whole pretrained net, which usually beats its frozen features; "
+        "train from scratch if the net must be small.",
     )

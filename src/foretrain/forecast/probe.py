@@ -19,6 +19,7 @@ from foretrain.training.examples import Examples
 _STEM_WIDTH = 32
 _PATCH_IMAGES = 500
 _FEW_IMAGES = 1500
+_NORM_MOMENTUM = 0.3  # the usual 0.1 lags behind a run this short
 _WHITENING_FLOOR = 0.1  # of the variance of a standardised pixel; keeps noise from being blown up
 
 
@@ -51,7 +52,11 @@ def start_probe(
             if isinstance(block, nn.Sequential) and isinstance(following, nn.MaxPool2d):
                 body.remove(following)
                 block.insert(1, following)  # before the norm, which then has a quarter of the work
-        return nn.Sequential(WhitenedPatches(examples), *body)
+        net = nn.Sequential(WhitenedPatches(examples), *body)
+        for module in net.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                module.momentum = _NORM_MOMENTUM
+        return net
 
     return Training(make_net, examples, replace(effort.recipe, flip=mirror), steps=steps, seed=seed)
 

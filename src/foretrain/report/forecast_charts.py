@@ -72,7 +72,7 @@ def confusion_charts(exhibits: Exhibits) -> Iterator[Chart]:
         (7.5, 7.2),
     )
     which = "All" if len(exhibits.classes) <= _MOST_DRAWN else f"The {_MOST_DRAWN} most confused"
-    caption = f"{which} classes, with confused ones side by side: a block on the diagonal is a group of look-alikes."
+    caption = f"{which} classes, reordered so that look-alikes form blocks on the diagonal."
     yield Chart(caption, partial(_matrix, exhibits, _MOST_DRAWN), (6.5, 6.2))
 
 

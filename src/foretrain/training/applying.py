@@ -11,7 +11,7 @@ from foretrain.training.examples import Standardiser, on_device
 
 @torch.no_grad()
 def outputs(net: nn.Module, images: NDArray[np.uint8] | Tensor, standardise: Standardiser) -> Tensor:
-    """The float32 outputs for uint8 images (N, 32, 32, 3), on the device. Leaves the net in evaluation mode."""
+    """The float32 outputs for uint8 images (N, 32, 32, 3), on the device. Leaves the net in eval mode."""
     device = standardise.device
     batch = 2048 if device.type == "cuda" else 256
     net.eval()

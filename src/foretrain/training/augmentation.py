@@ -9,7 +9,7 @@ from foretrain.training.recipes import Recipe
 
 
 class Augmentation:
-    """Every variant that a recipe allows, as a table of where each pixel comes from: one gather does a batch."""
+    """Every variant that a recipe allows, as a table of each pixel's source: one gather does a batch."""
 
     def __init__(self, recipe: Recipe, device: torch.device) -> None:
         shifted = torch.arange(32) + torch.arange(-recipe.shift, recipe.shift + 1)[:, None]

@@ -19,7 +19,7 @@ from foretrain.training.recipes import Recipe
 from foretrain.training.weights import Weights, initialise
 
 _PLANNED_SAMPLES = 2**21  # drawn at once, which bounds the memory of a long run
-_SAMPLES_WORTH_COMPILING = 2_000_000
+_SAMPLES_WORTH_TUNING = 2_000_000
 _GPU_LEAD = 256  # steps that the host may queue ahead, which keeps progress true and Ctrl-C prompt
 
 
@@ -53,9 +53,8 @@ class Training:
             initialise(self.net, recipe)
         self.net.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._weights = Weights(self.net, recipe)
-        if fused is None:
-            fused = device.type == "cuda" and steps * recipe.batch >= _SAMPLES_WORTH_COMPILING
-        self._forward = fused_forward(self.net) if fused else self.net
+        self._tuned = steps * recipe.batch >= _SAMPLES_WORTH_TUNING if fused is None else fused
+        self._forward = fused_forward(self.net) if self._tuned else self.net
         self._augment = Augmentation(recipe, device)
         self._paces = _paces(recipe, steps).to(device)
         self._hits = torch.zeros(steps, dtype=torch.int64, device=device)
@@ -119,7 +118,9 @@ class Training:
                 )  # dropout survives a resume
                 self._step()
             elif self._graph is None:
-                self._step()  # an ordinary first step lets the libraries pick their kernels
+                # An ordinary first step lets cuDNN pick its kernels: by trial, if the run is long.
+                with torch.backends.cudnn.flags(enabled=True, benchmark=self._tuned):
+                    self._step()
                 self._graph = captured(self._step, self.device)
             else:
                 self._graph.replay()
@@ -146,7 +147,7 @@ def advance_together(
     progress: Progress = silent,
     stage: str = "Training",
 ) -> None:
-    """Advance runs on one device, each by its `steps` or to its end. On a GPU, small nets then share the card."""
+    """Advance runs on one device, each by its `steps` or to its end. Small nets then share a GPU."""
     goals = [
         run.steps if more is None else min(run.steps, run.done + more)
         for run, more in zip(runs, steps or [None] * len(runs), strict=True)

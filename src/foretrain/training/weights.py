@@ -72,7 +72,7 @@ class Weights:
             torch.add(step, self.memory, alpha=recipe.momentum, out=self.memory)
             step.add_(self.memory, alpha=recipe.momentum)
         for kernel, direction in self._kernels:
-            # Holding each kernel's norm makes Muon's rate the same share of it in every layer and at every step.
+            # With its norm held, Muon's rate is the same share of a kernel in every layer and step.
             kernel.mul_(len(kernel) ** 0.5 / torch.linalg.vector_norm(kernel))
             upright = _orthogonalised(direction.to(self._dtype))
             direction.copy_(upright).mul_(recipe.matrix_rate / recipe.learning_rate)

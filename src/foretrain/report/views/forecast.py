@@ -25,7 +25,8 @@ from foretrain.report.page import (
 @view.register
 def _forecast(forecast: Forecast) -> Page:
     sizes = forecast.dataset
-    title = f"{forecast.name}: {sizes.classes:,} classes, {sizes.n_train:,} training and {sizes.n_test:,} test images"
+    title = f"{forecast.name}: {sizes.classes:,} classes, "
+    title += f"{sizes.n_train:,} training and {sizes.n_test:,} test images"
     return Page(title, [*_answer(forecast), *_more_data(forecast), *_classes(forecast), *_labels(forecast)])
 
 
@@ -40,7 +41,7 @@ def _answer(forecast: Forecast) -> Iterator[Block]:
         ("Among known datasets", _place(forecast)),
     ]
     if found := forecast.pretrained:
-        how = f"a linear classifier on frozen {found.backbone} at {found.side} px, from {found.n_train:,} images"
+        how = f"linear on frozen {found.backbone} at {found.side} px, from {found.n_train:,} images"
         facts.insert(0, ("Pretrained, measured", f"{percent_with_range(found.accuracy)}: {how}"))
     yield Table((), facts)
     yield from forecast.findings
