@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 Job = Sequence[str] | Callable[[], float]
-"""A command line, timed whole in a process of its own with its peak memory, or a function returning seconds."""
+"""A command line, timed whole with its peak memory, or a function that returns seconds."""
 
 
 @dataclass(frozen=True)

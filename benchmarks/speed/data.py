@@ -79,9 +79,9 @@ def cases(shared: Path, scratch: Path) -> Iterator[Case]:
     )
     dataset = foretrain.load(cifar10)
     yield Case("leaked_rows()", "cifar10", timed(lambda: leaked_rows(replace(dataset)), repeats=3))
-    yield Case("foretrain check", "190 photos", command("check", shared / "photos"))
-    yield Case("foretrain check", "cifar10", command("check", cifar10))
+    yield Case("check", "190 photos", command("check", shared / "photos"))
+    yield Case("check", "cifar10", command("check", cifar10))
     for count in (50_000, 500_000):
         path = blends(dataset, scratch / f"blends-{count}.parquet", count)
-        yield Case("foretrain check", f"{count:,} JPEGs in Parquet, no test split", command("check", path))
-    yield Case("foretrain estimate", "500,000 JPEGs in Parquet", command("estimate", path, "--no-cache"))
+        yield Case("check", f"{count:,} JPEGs in Parquet, no test split", command("check", path))
+    yield Case("estimate", "500,000 JPEGs in Parquet", command("estimate", path, "--no-cache"))

@@ -39,9 +39,7 @@ def cases(shared: Path, scratch: Path) -> Iterator[Case]:
             "a stock PyTorch loop with a DataLoader",
             partial(stock_epoch_seconds, net, part.train, batch=256),
         )
-    yield Case(
-        "deciding whether to mirror", "cifar10", timed(partial(mirroring_helps, cifar.train), repeats=2)
-    )
+    yield Case("mirroring_helps()", "cifar10", timed(partial(mirroring_helps, cifar.train), repeats=2))
     for data in photos, datasets / "cifar10":
         words = "train", data, "regular", "--out", scratch / "regular", "--no-cache"
         yield Case("`train regular`, with its forecast", data.name, command(*words))

@@ -28,14 +28,14 @@ def cases(shared: Path, scratch: Path) -> Iterator[Case]:
             lambda: _TAPAS_SEARCH_SECONDS,
         )
     yield Case(
-        "`foretrain.predict`, forecast cached",
+        "`predict()`, forecast cached",
         f"{_NETS:,} nets, cifar10",
         timed(lambda: foretrain.predict(data, nets), repeats=3),
         _TAPAS,
         lambda: _NETS / _TAPAS_PREDICTIONS_A_SECOND,
     )
     yield Case(
-        "`foretrain.search`, forecast cached",
+        "`search()`, forecast cached",
         "20,000 candidates, cifar10",
         timed(lambda: foretrain.search(data, max_macs="5M"), repeats=3),
         _TAPAS,

@@ -12,7 +12,7 @@ from foretrain.scores import reference, timing
 from foretrain.scores.results import ReferenceRun
 from foretrain.training import checkpoints
 
-QUICK = {"nets": "lenet,narrow", "epochs": 6, "recipe": "paper"}
+QUICK = {"nets": "lenet,narrow", "epochs": 6, "recipe": "paper", "device": "cpu"}
 
 
 @pytest.fixture(autouse=True)
@@ -43,7 +43,7 @@ def test_the_dcn_is_the_mean_of_the_best_five(patterns, jobs):
 
 
 def test_each_recipe_has_its_own_length(patterns, jobs):
-    for options in ({}, {"recipe": "paper"}, {"epochs": 3}, {"flip": False}):
+    for options in ({}, {"recipe": "paper", "device": "cpu"}, {"epochs": 3}, {"flip": False}):
         foretrain.reference(patterns(), nets=["VGG_11"], **options)
     assert [(job.recipe.name, job.steps, job.recipe.flip) for job in jobs] == [
         ("standard", 800, True),

@@ -2,4 +2,4 @@
 
 
 class InputError(ValueError):
-    """Bad input. The message names the file, the cause and the remedy; a command prints it and exits with 2."""
+    """Bad input. The message names the file, the cause and the remedy."""

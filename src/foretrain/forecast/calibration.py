@@ -48,6 +48,7 @@ def doubt_features(signals: Signals) -> dict[str, float]:
     return {
         "always": 1.0,
         "few images": signals.n_train**-0.5,
+        "few images a class": signals.classes / signals.n_train,
         "undigested": features["undigested"] ** 2,
         "lift": features["undigested x rise"] ** 2,
     }

@@ -1,0 +1,85 @@
+"""Times every command and function beside its peer, and rewrites the table in docs/benchmarks.md.
+
+    python -m benchmarks.speed DATA [AREA...]
+
+DATA holds the folders corpus, photos and votes. Run it on an idle Linux machine with GNU time.
+"""
+
+import argparse
+import csv
+import importlib
+import os
+import re
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.corpus import RESULTS, read_rows
+from benchmarks.speed.cases import Job
+
+AREAS = ("forecast", "data", "scores", "search", "models", "ensemble")
+TABLE = RESULTS / "speed.csv"
+PAGE = Path(__file__).parents[2] / "docs" / "benchmarks.md"
+_COLUMNS = ("area", "job", "input", "seconds", "megabytes", "peer", "peer_seconds")
+_REPEATED_UNDER = 6.0  # seconds
+
+
+def measure(job: Job, scratch: Path) -> tuple[float, float | None]:
+    """Seconds, and a command's peak megabytes. A short command gets the best of three runs."""
+    if callable(job):
+        return job(), None
+    peak, times = scratch / "peak", []
+    while len(times) < 3 and min(times, default=0) < _REPEATED_UNDER:
+        start = time.perf_counter()
+        # Through GNU time, since a direct child would report this process's peak as its own.
+        subprocess.run(["time", "-f", "%M", "-o", peak, *job], check=True, capture_output=True)
+        times.append(time.perf_counter() - start)
+    return min(times), int(peak.read_text()) * 1024 / 1e6
+
+
+def measure_area(area: str, shared: Path) -> list[dict[str, object]]:
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        os.environ["FORETRAIN_HOME"] = str(scratch / "home")
+        for case in importlib.import_module(f"benchmarks.speed.{area}").cases(shared, scratch):
+            ours, peer = measure(case.ours, scratch), case.peer and measure(case.peer, scratch)[0]
+            cells = area, case.job, case.input, *ours, case.peer_name, peer
+            rows.append(
+                dict(zip(_COLUMNS, [f"{c:.4g}" if isinstance(c, float) else c for c in cells], strict=True))
+            )
+            print(*rows[-1].values(), sep=" | ", flush=True)
+    return rows
+
+
+def markdown(rows: list[dict[str, str]]) -> str:
+    def figure(number: float) -> str:
+        return f"{number:,.0f}" if number >= 100 else f"{number:#.2g}" if number < 10 else f"{number:.0f}"
+
+    lines = ["| Job | Input | Seconds | Peak MB | Peer | Its seconds | Times faster |", "|---" * 7 + "|"]
+    for row in rows:
+        seconds, peer = float(row["seconds"]), float(row["peer_seconds"] or 0)
+        memory = row["megabytes"] and figure(float(row["megabytes"]))
+        against = [row["peer"], figure(peer), figure(peer / seconds)] if peer else [""] * 3
+        job = row["job"] if "`" in row["job"] else f"`{row['job']}`"
+        lines.append(f"| {' | '.join([job, row['input'], figure(seconds), memory, *against])} |")
+    return "\n".join(lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("areas", nargs="*", default=AREAS, help=f"any of {', '.join(AREAS)}")
+    options = parser.parse_args()
+    for area in options.areas:
+        kept = [row for row in read_rows(TABLE) if row["area"] != area] if TABLE.exists() else []
+        rows = sorted(kept + measure_area(area, options.data), key=lambda row: AREAS.index(row["area"]))
+        with TABLE.open("w", newline="") as file:
+            csv.writer(file, lineterminator="\n").writerows([_COLUMNS, *(row.values() for row in rows)])
+        table = f"<!-- speed -->\n\n{markdown(read_rows(TABLE))}\n\n<!-- end -->"
+        PAGE.write_text(re.sub("<!-- speed -->.*?<!-- end -->", table, PAGE.read_text(), flags=re.DOTALL))
+
+
+if __name__ == "__main__":
+    main()
