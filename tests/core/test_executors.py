@@ -1,12 +1,12 @@
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
 from itertools import pairwise
 from pathlib import Path
 
-import cloudpickle
 import pytest
 
 from foretrain.core import executors
@@ -47,12 +47,12 @@ def refuse(data, task):
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     """A scheduler in this process and two workers in their own. The last test that uses it kills one."""
-    from distributed import Client, LocalCluster
-
+    distributed = pytest.importorskip("distributed")
+    cloudpickle = pytest.importorskip("cloudpickle")
     cloudpickle.register_pickle_by_value(sys.modules[__name__])
     options = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--no-nanny"]
     options += ["--nthreads", "2", "--local-directory", str(tmp_path_factory.mktemp("dask"))]
-    with LocalCluster(
+    with distributed.LocalCluster(
         n_workers=0,
         host="127.0.0.1",
         dashboard_address=None,
@@ -61,7 +61,7 @@ def cluster(tmp_path_factory):
         line = [sys.executable, "-m", "dask", "worker", local.scheduler_address, *options]
         workers = [subprocess.Popen(line, stderr=subprocess.DEVNULL) for _ in range(2)]
         try:
-            with Client(local.scheduler_address, set_as_default=False) as client:
+            with distributed.Client(local.scheduler_address, set_as_default=False) as client:
                 client.wait_for_workers(2, timeout=120)
             yield local.scheduler_address
         finally:
@@ -111,8 +111,7 @@ def test_every_result_comes_once_though_a_worker_is_killed(cluster, tmp_path):
 
 
 def test_an_address_with_no_scheduler_is_refused(monkeypatch):
-    import socket
-
+    pytest.importorskip("distributed")
     monkeypatch.setattr(executors, "_CONNECT_SECONDS", 0.2)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

@@ -70,13 +70,32 @@ def test_a_stopped_batch_keeps_its_finished_runs_and_is_finished_later(command, 
     assert "nothing new" in command(*words)[1]
 
 
+def test_a_run_stopped_while_it_is_stored_is_not_trained_again(folder, monkeypatch):
+    def interrupt(finished):
+        if finished:
+            raise KeyboardInterrupt
+
+    options, stages = {"count": 1, "max_macs": "500k"}, []
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(growing, "add_runs", interrupt)
+        foretrain.run_experiments(folder, **options)
+    foretrain.run_experiments(folder, progress=lambda stage, *_: stages.append(stage), **options)
+    assert len(own_runs()) == 1
+    assert not any("net 1" in stage for stage in stages)
+
+
+def test_train_estimates_once_without_the_cache(folder, architecture, monkeypatch):
+    monkeypatch.setattr(estimating, "estimate", lambda *_, **__: pytest.fail("estimated again"))
+    assert foretrain.train(folder, architecture, cache=False).forecast
+
+
 def test_a_cluster_gives_the_runs_that_this_process_does(folder, tmp_path, monkeypatch):
-    from distributed import LocalCluster
+    distributed = pytest.importorskip("distributed")
 
     here = foretrain.run_experiments(folder, count=2, max_macs="500k", device="cpu").runs
     monkeypatch.setenv("FORETRAIN_HOME", str(tmp_path))
     local = {"dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(
+    with distributed.LocalCluster(
         n_workers=1, processes=False, protocol="tcp://", host="127.0.0.1", scheduler_kwargs=local, **local
     ) as cluster:
         address = cluster.scheduler_address

@@ -41,6 +41,17 @@ def test_a_stopped_run_resumes_to_the_same_model(trained, folder, architecture, 
     torch.testing.assert_close(resumed.model.state_dict(), trained.model.state_dict(), rtol=0, atol=0)
 
 
+def test_a_run_stopped_while_it_is_saved_is_not_trained_again(folder, architecture, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("foretrain.models.model.Model.save", interrupt)
+        quick(folder, architecture, out=tmp_path / "m")
+    assert quick(folder, architecture, out=tmp_path / "m").resumed_from_step == 20
+
+
 def test_test_images_with_a_copy_in_train_are_not_scored(folder, architecture):
     data = foretrain.load(folder)
     images = np.concatenate([data.test.images, data.train.images[:5]])

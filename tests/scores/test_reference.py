@@ -1,9 +1,11 @@
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import foretrain
 from foretrain.data.dataset import Split
@@ -27,7 +29,9 @@ def jobs(monkeypatch):
 
     def run(data, job, progress):
         seen.append(job)
-        return ReferenceRun(job.net, len(seen) / 100, 1, 1, 1.0, 1.0, "none")
+        finished = ReferenceRun(job.net, len(seen) / 100, 1, 1, 1.0, 1.0, "none")
+        reference.save_run(data, job, finished)
+        return finished
 
     monkeypatch.setattr(reference, "run_reference", run)
     return seen
@@ -61,7 +65,7 @@ def test_no_flip_lets_a_net_tell_mirror_images_apart(patterns):
         return Split(np.concatenate([images, images[:, :, ::-1]]), np.arange(2).repeat(len(images)))
 
     data = replace(data, train=mirrored(data.train), test=mirrored(data.test))
-    options = {"nets": "lenet", "recipe": "paper", "epochs": 20}
+    options = {"nets": "lenet", "recipe": "paper", "epochs": 20, "device": "cpu"}
     assert (
         foretrain.reference(data, flip=False, **options).dcn > 0.95 > foretrain.reference(data, **options).dcn
     )
@@ -84,6 +88,56 @@ def test_a_stopped_run_resumes_with_nothing_lost(patterns, monkeypatch):
     assert steps == [("Training narrow", 11), ("Training narrow", 12)]
     whole = foretrain.reference(patterns(), cache=False, **QUICK)
     assert [run.test_accuracy for run in resumed.nets] == [run.test_accuracy for run in whole.nets]
+
+
+def test_a_run_stopped_while_it_is_tested_is_not_trained_again(patterns, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+    options, steps = QUICK | {"nets": "lenet"}, []
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("foretrain.training.engine.Training.accuracy", interrupt)
+        foretrain.reference(patterns(), **options)
+    foretrain.reference(patterns(), progress=lambda stage, *_: steps.append(stage), **options)
+    assert "Training lenet" not in steps
+
+
+def test_finished_runs_outlast_an_upgrade_and_the_cache(patterns, private_home, monkeypatch):
+    first, plans = foretrain.reference(patterns(), **QUICK), []
+    shutil.rmtree(private_home / "cache", ignore_errors=True)
+    monkeypatch.setattr("foretrain.core.cache.package_digest", lambda: "a later release")
+    assert foretrain.reference(patterns(), announce=plans.append, **QUICK) == first
+    assert plans[0].saved == ("lenet", "narrow")
+    for path in (private_home / "references").iterdir():
+        path.write_text('{"version": 1, "ru')
+    assert foretrain.reference(patterns(), **QUICK).dcn == first.dcn
+
+
+@pytest.mark.parametrize(
+    "measure",
+    [
+        lambda data: foretrain.reference(data, **QUICK | {"nets": "lenet"}).dcn,
+        lambda data: foretrain.score(data, net="narrow", epochs=2, device="cpu").score,
+    ],
+)
+def test_test_images_with_a_copy_in_train_are_not_scored(patterns, measure):
+    data = patterns()
+    images = np.concatenate([data.test.images, data.train.images[:31]])
+    test = Split(images, np.concatenate([data.test.labels, (data.train.labels[:31] + 1) % 3]))
+    assert measure(replace(data, test=test)) == measure(data) > 0
+
+
+@pytest.mark.parametrize("words", ["reference --nets lenet --epochs 1", "score --method kmeans"])
+def test_a_flag_picks_the_column_of_labels(command, tmp_path, words):
+    for number, image in enumerate(
+        np.random.default_rng(0).integers(256, size=(24, 32, 32, 3), dtype=np.uint8)
+    ):
+        Image.fromarray(image).save(tmp_path / f"{number}.png")
+    rows = "".join(f"{number}.png,c{number % 2},s{number % 3}\n" for number in range(24))
+    (tmp_path / "table.csv").write_text(f"file,colour,shape\n{rows}")
+    out = command(*words.split(), tmp_path / "table.csv", "--label-column", "shape", "--json")[1]
+    assert json.loads(out)["dataset"]["classes"] == 3
 
 
 @pytest.mark.parametrize(

@@ -25,41 +25,52 @@ def new_training(seed=0, pixels=0, p=0.2):
     return Training(lambda: build(layers, 2), examples, replace(STANDARD, batch=8), steps=20, seed=seed)
 
 
+def finish(training, **options):
+    with run_to_end(training, **options) as spared:
+        return spared
+
+
 def stop_at_step_13():
     def interrupt(stage, done, total):
         if done == 13:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        run_to_end(new_training(), progress=interrupt)
+        finish(new_training(), progress=interrupt)
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one(private_home):
     unbroken, resumed = new_training(), new_training()
     unbroken.advance()
     stop_at_step_13()
-    assert run_to_end(resumed) == 10
+    assert finish(resumed) == 10
     torch.testing.assert_close(resumed.state(), unbroken.state(), rtol=0, atol=0)
     assert not list(private_home.rglob("*.safetensors"))
+
+
+def test_the_checkpoint_stays_until_the_caller_has_stored_the_run():
+    with pytest.raises(KeyboardInterrupt), run_to_end(new_training()):
+        raise KeyboardInterrupt
+    assert finish(new_training()) == 20
 
 
 @pytest.mark.parametrize("change", [{"seed": 1}, {"pixels": 1}, {"p": 0.3}])
 def test_another_runs_checkpoint_is_neither_used_nor_removed(change):
     stop_at_step_13()
-    assert run_to_end(new_training(**change)) == 0
-    assert run_to_end(new_training(), checkpoints=False) == 0
-    assert run_to_end(new_training()) == 10
+    assert finish(new_training(**change)) == 0
+    assert finish(new_training(), checkpoints=False) == 0
+    assert finish(new_training()) == 10
 
 
 def test_a_damaged_checkpoint_starts_the_run_afresh(private_home):
     stop_at_step_13()
     [path] = private_home.rglob("*.safetensors")
     path.write_bytes(path.read_bytes()[:-20])
-    assert run_to_end(new_training()) == 0
+    assert finish(new_training()) == 0
 
 
 def test_a_cache_that_cannot_be_written_does_not_stop_the_run(private_home):
     (private_home / "cache").touch()
     training = new_training()
-    run_to_end(training)
+    finish(training)
     assert training.done == 20

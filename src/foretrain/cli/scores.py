@@ -54,6 +54,9 @@ def score(
     samples: Annotated[
         int | None, _option("N", "The most images in all. By default 1000 for silhouette, 2000 for frechet.")
     ] = None,
+    image_column: options.ImageColumn = None,
+    label_column: options.LabelColumn = None,
+    split_column: options.SplitColumn = None,
     as_json: options.Json = False,
     report: options.Report = None,
     seed: options.Seed = 0,
@@ -65,7 +68,7 @@ def score(
 
     with progress_bar() as progress:
         result = score(
-            data,
+            options.with_columns(data, image_column, label_column, split_column, seed, progress),
             method=method,
             net=net,
             epochs=epochs,
@@ -103,6 +106,9 @@ def reference(
         int, typer.Option("--best", "-k", metavar="K", help="The DCN is the mean of the best K.")
     ] = 5,
     no_flip: NoFlip = False,
+    image_column: options.ImageColumn = None,
+    label_column: options.LabelColumn = None,
+    split_column: options.SplitColumn = None,
     as_json: options.Json = False,
     report: options.Report = None,
     seed: options.Seed = 0,
@@ -119,7 +125,7 @@ def reference(
 
     with progress_bar() as progress:
         result = reference(
-            data,
+            options.with_columns(data, image_column, label_column, split_column, seed, progress),
             nets=nets,
             recipe=recipe,
             epochs=epochs,

@@ -1,11 +1,13 @@
 """Training one planned net, and turning its score into a run for the database."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 
 from torch import nn
 
+from foretrain.core.cache import cached
 from foretrain.core.progress import Progress, silent
 from foretrain.core.result import Finding
 from foretrain.data.copies import leaked_rows
@@ -29,6 +31,7 @@ class Splits:
     train: Split
     test: Split
     classes: int
+    digest: str  # the same only for the same splits
 
 
 def scored_splits(data: Dataset) -> tuple[Splits, list[Finding]]:
@@ -44,7 +47,7 @@ def scored_splits(data: Dataset) -> tuple[Splits, list[Finding]]:
         message = f"{count:,} of {len(leaked):,} test images have a copy in train, and were not scored."
         findings.append(Finding(message, "`foretrain check` lists them."))
     train, test = (Split(split.images, split.labels) for split in (data.train, test))
-    return Splits(train, test, len(data.classes)), findings
+    return Splits(train, test, len(data.classes), data.digest), findings
 
 
 def make_net(layers: Sequence[Layer] | None, name: str | None, classes: int) -> nn.Module:
@@ -59,16 +62,28 @@ class Runner:
     cache: bool = True
     progress: Progress = silent
 
-    def fit(self, splits: Splits, plan: Plan, stage: str) -> tuple[Training, int]:
-        """The finished training, and the steps that a checkpoint spared it."""
+    @contextmanager
+    def fit(self, splits: Splits, plan: Plan, stage: str) -> Iterator[tuple[Training, int]]:
+        """The finished training, and the steps that a checkpoint spared it. Store the run in the block."""
         examples = Examples(splits.train.images, splits.train.labels, pick_device(self.device))
         make = partial(make_net, plan.layers, plan.net, splits.classes)
         training = Training(make, examples, plan.recipe, steps=plan.steps, seed=plan.seed)
-        return training, run_to_end(training, checkpoints=self.cache, progress=self.progress, stage=stage)
+        with run_to_end(training, checkpoints=self.cache, progress=self.progress, stage=stage) as spared:
+            yield training, spared
 
     def accuracy(self, splits: Splits, task: tuple[Plan, str]) -> float:
-        """The test accuracy of a plan, which comes with its stage's name."""
-        return self.fit(splits, *task)[0].accuracy(splits.test.images, splits.test.labels)
+        """The test accuracy of a plan, which comes with its stage's name.
+
+        It is cached before the checkpoint goes, so a caller that is stopped before using it loses nothing.
+        """
+        with ExitStack() as run:
+
+            def measure() -> float:
+                training, _ = run.enter_context(self.fit(splits, *task))
+                return training.accuracy(splits.test.images, splits.test.labels)
+
+            key = task[0].id_on(splits.digest), self.device
+            return cached("accuracies", key, float, measure, enabled=self.cache)
 
 
 @dataclass(frozen=True)

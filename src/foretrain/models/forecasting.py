@@ -9,7 +9,7 @@ from foretrain.experiments.plans import Plan
 from foretrain.experiments.running import Runner, Splits, Subject
 from foretrain.experiments.runs import is_comparable
 from foretrain.forecast.estimating import estimate
-from foretrain.search.predicting import predict
+from foretrain.search.predicting import candidates, predictor_for
 
 
 def forecast_run(
@@ -28,6 +28,6 @@ def forecast_run(
         cause = "a net that layer records cannot express" if plan.layers is None else "this recipe or length"
         advice = "The run is recorded, and the predictor does not use it."
         return subject, None, [Finding(f"There is no forecast for {cause}.", advice)]
-    [candidate] = predict(data, [plan.layers], **options).architectures
+    [candidate] = candidates(predictor_for(data, forecast=forecast, **options), [plan.layers or ()], ["net"])
     doubt = Finding("Few measured nets are like this one, so its forecast is rough.")
     return subject, candidate.accuracy, [] if candidate.familiar else [doubt]

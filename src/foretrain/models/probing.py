@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from foretrain.core.cache import cached
 from foretrain.data import holdout
 from foretrain.data.copies import copy_groups
 from foretrain.data.dataset import Dataset
@@ -32,21 +31,9 @@ def hold_contest(data: Dataset, plan: Plan, runner: Runner) -> ProbeContest | No
     held = holdout.hold_out(train.labels, groups, wanted, np.random.default_rng(plan.seed))
     if not held.any():
         return None
-    splits = Splits(train.subset(~held), train.subset(held), len(data.classes))
-
-    def accuracy(contestant: Plan, stage: str) -> float:
-        # Cached, so that resuming a later stage does not repeat this one.
-        key = contestant.id_on(data.digest), runner.device
-        return cached(
-            "contests",
-            key,
-            float,
-            lambda: runner.accuracy(splits, (contestant, stage)),
-            enabled=runner.cache,
-        )
-
+    splits = Splits(train.subset(~held), train.subset(held), len(data.classes), f"{data.digest}, held out")
     return ProbeContest(
-        accuracy(plan, "Trying the net on held-out images"),
-        accuracy(probe_plan(splits, plan), "Trying the probe on held-out images"),
+        runner.accuracy(splits, (plan, "Trying the net on held-out images")),
+        runner.accuracy(splits, (probe_plan(splits, plan), "Trying the probe on held-out images")),
         int(held.sum()),
     )

@@ -7,9 +7,8 @@ from foretrain.experiments.plans import Plan
 from foretrain.nets.architecture import Architecture
 from foretrain.nets.cost import cost
 from foretrain.nets.named import named_layers
-from foretrain.training.recipes import PAPER, STANDARD, Recipe, architecture_steps, steps_for_epochs
+from foretrain.training.recipes import RECIPES, STANDARD, Recipe, architecture_steps, steps_for_epochs
 
-RECIPES = {recipe.name: recipe for recipe in (STANDARD, PAPER)}
 MAX_STEPS = 10_000_000
 MAX_PARAMS = 250_000_000
 MAX_ACTIVATION_BYTES = 32 * 2**20  # an image; a batch keeps 256 of them, and as much again for norms

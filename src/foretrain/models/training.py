@@ -73,12 +73,12 @@ def train(
     if kept_probe:
         plan = probe_plan(splits, plan)
 
-    training, resumed = runner.fit(splits, plan, "Training the probe" if kept_probe else "Training")
-    accuracy = training.accuracy(splits.test.images, splits.test.labels)
-    model = _model(data, plan, training, accuracy)
-    if out is not None:
-        model.save(out)
-    run_id = _record(subject.run(plan, accuracy, "train"), findings) if subject else None
+    with runner.fit(splits, plan, "Training the probe" if kept_probe else "Training") as (training, resumed):
+        accuracy = training.accuracy(splits.test.images, splits.test.labels)
+        model = _model(data, plan, training, accuracy)
+        if out is not None:
+            model.save(out)
+        run_id = _record(subject.run(plan, accuracy, "train"), findings) if subject else None
     return Trained(
         seed=seed,
         settings={

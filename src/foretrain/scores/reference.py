@@ -1,27 +1,25 @@
 """The dataset classification difficulty number, DCN: what the best of several established nets reach."""
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from statistics import fmean
-from typing import Any, NoReturn
+from typing import Any
 
-from foretrain.core.cache import cached
 from foretrain.core.errors import InputError
 from foretrain.core.executors import run_jobs
 from foretrain.core.progress import Progress, silent
 from foretrain.data.loading import load
+from foretrain.experiments.running import scored_splits
 from foretrain.nets.named import listed_name
 from foretrain.nets.references import CORPUS_NETS, PAPER_NETS
 from foretrain.scores.options import MOST_EPOCHS, choice, count
-from foretrain.scores.reference_runs import Job, expected_seconds, run_reference
-from foretrain.scores.results import Reference, ReferencePlan, ReferenceRun
+from foretrain.scores.reference_runs import Job, expected_seconds, run_reference, save_run, saved_run
+from foretrain.scores.results import Reference, ReferencePlan
 from foretrain.training.devices import gpu_identity
-from foretrain.training.recipes import PAPER, STANDARD, reference_steps, steps_for_epochs
+from foretrain.training.recipes import PAPER, RECIPES, reference_steps, steps_for_epochs
 
 _SETS = {"corpus": CORPUS_NETS, "paper": PAPER_NETS, "all": CORPUS_NETS + PAPER_NETS}
-_RECIPES = {recipe.name: recipe for recipe in (STANDARD, PAPER)}
 _PAPER_EPOCHS = 100
 
 
@@ -46,7 +44,7 @@ def reference(
     stopped one resumes. `announce` is given the expected times before any training starts.
     """
     names = _net_names(nets)
-    chosen = replace(_RECIPES[choice("--recipe", recipe, _RECIPES)], flip=flip)
+    chosen = replace(RECIPES[choice("--recipe", recipe, RECIPES)], flip=flip)
     best = min(count("--best", best, 1), len(names))
     if epochs is not None or chosen.name == PAPER.name:
         epochs = count("--epochs", _PAPER_EPOCHS if epochs is None else epochs, 1, MOST_EPOCHS)
@@ -54,15 +52,10 @@ def reference(
     n_train = len(dataset.train.labels)
     steps = steps_for_epochs(epochs, n_train, chosen) if epochs else reference_steps(n_train)
 
-    def saved(name: str, compute: Callable[[], ReferenceRun]) -> ReferenceRun:
-        key = dataset.digest, name, chosen, steps, seed
-        return cached("references", key, ReferenceRun, compute, enabled=cache)
-
-    runs = {}
-    for name in names:
-        with suppress(_NotSavedError):
-            runs[name] = saved(name, _not_saved)
-    jobs = [(dataset, Job(name, chosen, steps, seed, device, cache)) for name in names if name not in runs]
+    splits, leaks = scored_splits(dataset)
+    wanted = [Job(name, chosen, steps, seed, device, cache) for name in names]
+    runs = {job.net: run for job in wanted if (run := saved_run(splits, job))}
+    jobs = [(splits, job) for job in wanted if job.net not in runs]
     spread = partial(
         run_jobs, jobs=jobs, cluster=cluster if jobs else None, gpu=partial(gpu_identity, device)
     )
@@ -70,8 +63,10 @@ def reference(
         times = dict(spread(expected_seconds, progress=progress, stage="Timing the nets"))
         announce(ReferencePlan(tuple(runs), {job.net: times[place] for place, (_, job) in enumerate(jobs)}))
     train = run_reference if cluster else partial(run_reference, progress=progress)
-    for _, run in spread(train, progress=progress, stage="Training the nets"):
-        runs[run.name] = saved(run.name, lambda: run)  # noqa: B023
+    for place, run in spread(train, progress=progress, stage="Training the nets"):
+        runs[run.name] = run
+        if cluster:
+            save_run(*jobs[place], run)
 
     ranked = sorted((runs[name] for name in names), key=lambda run: -run.test_accuracy)
     top = ranked[0].test_accuracy
@@ -81,18 +76,10 @@ def reference(
         best=ranked[0].name,
         nets=tuple(replace(runs[name], loss_to_best=top - runs[name].test_accuracy) for name in names),
         dataset=dataset.summary,
-        findings=dataset.findings,
+        findings=(*dataset.findings, *leaks),
         seed=seed,
         settings={"nets": names, "recipe": chosen.name, "steps": steps, "best": best, "flip": flip},
     )
-
-
-class _NotSavedError(Exception):
-    pass
-
-
-def _not_saved() -> NoReturn:
-    raise _NotSavedError
 
 
 def _net_names(nets: str | Iterable[str]) -> list[str]:

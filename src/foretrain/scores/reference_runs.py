@@ -1,17 +1,22 @@
 """One reference net on one dataset: its expected time, and its run. Both happen wherever the job is sent."""
 
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from pathlib import Path
+from typing import Literal
 
+import msgspec
+
+from foretrain.core.errors import InputError
+from foretrain.core.files import data_folder, replacing
 from foretrain.core.progress import Progress, silent
-from foretrain.data.dataset import Dataset
+from foretrain.experiments.plans import Plan
+from foretrain.experiments.running import Runner, Splits
 from foretrain.nets.counting import params_and_macs
 from foretrain.nets.named import build_named
 from foretrain.scores.results import ReferenceRun
 from foretrain.scores.timing import device_name, inference_seconds, step_seconds, trial
-from foretrain.training.checkpoints import run_to_end
 from foretrain.training.devices import pick_device, seeded
-from foretrain.training.engine import Training
 from foretrain.training.examples import Examples
 from foretrain.training.recipes import Recipe
 
@@ -26,30 +31,58 @@ class Job:
     steps: int
     seed: int
     device: str | None
-    checkpoints: bool
+    cache: bool
+
+    @property
+    def plan(self) -> Plan:
+        return Plan(layers=None, net=self.net, recipe=self.recipe, steps=self.steps, seed=self.seed)
 
 
-def expected_seconds(data: Dataset, job: Job) -> float:
+class _Saved(msgspec.Struct):
+    version: Literal[1]
+    run: ReferenceRun
+
+
+def saved_run(data: Splits, job: Job) -> ReferenceRun | None:
+    if job.cache:
+        with suppress(OSError, ValueError, msgspec.DecodeError):
+            return msgspec.json.decode(_path(data, job).read_bytes(), type=_Saved).run
+    return None
+
+
+def save_run(data: Splits, job: Job, run: ReferenceRun) -> None:
+    """A run can take hours, so it is kept outside the cache, which an upgrade starts afresh."""
+    if job.cache:
+        with suppress(InputError), replacing(_path(data, job)) as draft:
+            draft.write_bytes(msgspec.json.encode(_Saved(1, run)))
+
+
+def _path(data: Splits, job: Job) -> Path:
+    return data_folder() / "references" / f"{job.plan.id_on(data.digest)}.json"
+
+
+def expected_seconds(data: Splits, job: Job) -> float:
     device, batch = pick_device(job.device), job.recipe.batch
     if device.type == "cpu":
         with seeded(0, device):
-            _, macs = params_and_macs(build_named(job.net, len(data.classes)))
+            _, macs = params_and_macs(build_named(job.net, data.classes))
         batch = min(batch, max(8, int(_TRIAL_MACS / macs)))
     examples = Examples(data.train.images[:2048], data.train.labels[:2048], device)
-    seconds = step_seconds(trial(job.net, len(data.classes), examples, job.recipe, batch))
+    seconds = step_seconds(trial(job.net, data.classes, examples, job.recipe, batch))
     return seconds * job.steps * job.recipe.batch / batch
 
 
-def run_reference(data: Dataset, job: Job, progress: Progress = silent) -> ReferenceRun:
+def run_reference(data: Splits, job: Job, progress: Progress = silent) -> ReferenceRun:
+    if run := saved_run(data, job):  # a worker finished it for a command that was stopped
+        return run
     examples = Examples(data.train.images, data.train.labels, pick_device(job.device))
-    timed = trial(job.net, len(data.classes), examples, job.recipe, _PAPER_BATCH)
+    timed = trial(job.net, data.classes, examples, job.recipe, _PAPER_BATCH)
     train_seconds, test_seconds = step_seconds(timed), inference_seconds(timed)
     params, macs = params_and_macs(timed.net)
-    del timed
-    make = partial(build_named, job.net, len(data.classes))
-    training = Training(make, examples, job.recipe, steps=job.steps, seed=job.seed)
-    run_to_end(training, checkpoints=job.checkpoints, progress=progress, stage=f"Training {job.net}")
-    accuracy = training.accuracy(data.test.images, data.test.labels)
-    return ReferenceRun(
-        job.net, accuracy, params, macs, train_seconds, test_seconds, device_name(examples.device)
-    )
+    device = device_name(examples.device)
+    del timed, examples
+    with Runner(job.device, job.cache, progress).fit(data, job.plan, f"Training {job.net}") as (training, _):
+        accuracy = training.accuracy(data.test.images, data.test.labels)
+        run = ReferenceRun(job.net, accuracy, params, macs, train_seconds, test_seconds, device)
+        save_run(data, job, run)
+    return run

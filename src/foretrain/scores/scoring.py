@@ -127,11 +127,14 @@ class _Job:
 
 
 def _probe(job: _Job) -> ProbeScore:
+    from foretrain.experiments.running import scored_splits
     from foretrain.scores.probe import accuracies_by_epoch
 
     net, epochs, flip = (job.settings[key] for key in ("net", "epochs", "flip"))
+    splits, leaks = scored_splits(job.data)
+    data = replace(job.data, test=splits.test)
     curve = accuracies_by_epoch(
-        job.data, [net], epochs=epochs, flip=flip, seed=job.seed, device=job.device, progress=job.progress
+        data, [net], epochs=epochs, flip=flip, seed=job.seed, device=job.device, progress=job.progress
     )
     by_epoch = tuple(accuracy for [accuracy] in curve)
     size = cost(PROBES[net](len(job.data.classes)), len(job.data.classes))
@@ -141,6 +144,7 @@ def _probe(job: _Job) -> ProbeScore:
         params=size.params,
         macs=size.macs,
         samples=len(job.data.train.labels),
+        findings=tuple(leaks),
         **job.shared_fields,
     )
 

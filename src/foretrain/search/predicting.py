@@ -12,6 +12,7 @@ from foretrain.data.dataset import Dataset
 from foretrain.data.fingerprint import fingerprint
 from foretrain.data.loading import load
 from foretrain.experiments.database import own_runs, shipped_runs
+from foretrain.forecast.results import Forecast
 from foretrain.nets.architecture import Architecture, read_net
 from foretrain.nets.cost import cost
 from foretrain.nets.layers import Record
@@ -57,14 +58,25 @@ def predict(
     return Prediction(seed=seed, settings={"device": device}, architectures=found, **basis(predictor, found))
 
 
-def predictor_for(data: Any, *, seed: int, device: str | None, cache: bool, progress: Progress) -> Predictor:
-    """Characterise the dataset, and gather the runs that the shipped model does not already stand for."""
+def predictor_for(
+    data: Any,
+    *,
+    seed: int,
+    device: str | None,
+    cache: bool,
+    progress: Progress,
+    forecast: Forecast | None = None,
+) -> Predictor:
+    """Characterise the dataset, and gather the runs that the shipped model does not already stand for.
+
+    `forecast` is the dataset's, if the caller has it already.
+    """
     from foretrain.forecast.estimating import estimate
 
     own = [run for run in own_runs() if run.comparable]
     if not isinstance(data, str | os.PathLike | Dataset):
         data = load(data, seed=seed, progress=progress)
-    forecast = estimate(data, seed=seed, device=device, cache=cache, progress=progress)
+    forecast = forecast or estimate(data, seed=seed, device=device, cache=cache, progress=progress)
     key = cache and (data.digest if isinstance(data, Dataset) else fingerprint(data))
 
     def derived(kind: str, result_type: type[T], derive: Callable[[Dataset], T], **sample: Any) -> T:

@@ -2,7 +2,8 @@
 
 import hashlib
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import safetensors.torch
@@ -18,17 +19,20 @@ SECONDS_BETWEEN_CHECKPOINTS = 10.0
 _ABANDONED_SECONDS = 30 * 24 * 3600
 
 
+@contextmanager
 def run_to_end(
     training: Training, *, checkpoints: bool = True, progress: Progress = silent, stage: str = "Training"
-) -> int:
-    """Finish a new `training`, from where an identical one was stopped. Returns the steps that this spared.
+) -> Iterator[int]:
+    """Finish a new `training`, from where an identical one was stopped. Yields the steps that this spared.
 
     A checkpoint lies in the cache under a digest of all that decides the run, so it is never taken for
-    another's, and goes when the run ends. Where the cache cannot be written, the run goes on without.
+    another's. It goes only when the block ends well, so test and store the run inside it. Where the cache
+    cannot be written, the run goes on without.
     """
     if not checkpoints:
         _advance(training, None, progress, stage)
-        return 0
+        yield 0
+        return
     path = cache_folder() / "checkpoints" / f"{_digest(training)}.safetensors"
     with suppress(OSError, SafetensorError):
         state = safetensors.torch.load_file(path)
@@ -36,12 +40,12 @@ def run_to_end(
             training.restore(state)
     spared = training.done
     _advance(training, path, progress, stage)
+    yield spared
     with suppress(OSError):
         path.unlink(missing_ok=True)
         for other in path.parent.glob("*.safetensors"):
             if time.time() - other.stat().st_mtime > _ABANDONED_SECONDS:
                 other.unlink()
-    return spared
 
 
 def _advance(training: Training, path: Path | None, progress: Progress, stage: str) -> None:

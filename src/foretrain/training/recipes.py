@@ -38,6 +38,8 @@ STANDARD = Recipe(
 PAPER = Recipe("paper", "rmsprop", learning_rate=1e-4, batch=32, edges="black", init="he")
 """The difficulty paper's settings, for its probes and its reference nets."""
 
+RECIPES = {recipe.name: recipe for recipe in (STANDARD, PAPER)}
+
 
 def steps_for_epochs(epochs: int, n_train: int, recipe: Recipe) -> int:
     return epochs * -(-n_train // recipe.batch)
