@@ -1,6 +1,5 @@
 """`estimate`, beside the paper's probe in stock PyTorch, and the engine's rate beside the machine's."""
 
-import time
 from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
@@ -28,14 +27,16 @@ def stock_step_seconds() -> float:
     """A step of the deep normalized probe, channels last, with no loading or augmenting to slow it."""
     net = build_named("deep-normalized", 10).to(memory_format=torch.channels_last)
     optimizer = torch.optim.RMSprop(net.parameters(), PAPER.learning_rate)
-    images = torch.randn(1563, PAPER.batch, 32, 32, 3).permute(0, 1, 4, 2, 3)  # an epoch of cifar10
+    images = torch.randn(100, PAPER.batch, 32, 32, 3).permute(0, 1, 4, 2, 3)
     labels = torch.randint(10, images.shape[:2])
-    start = time.perf_counter()
-    for batch, truth in zip(images, labels, strict=True):
-        optimizer.zero_grad()
-        functional.cross_entropy(net(batch), truth).backward()
-        optimizer.step()
-    return (time.perf_counter() - start) / len(images)
+
+    def steps() -> None:
+        for batch, truth in zip(images, labels, strict=True):
+            optimizer.zero_grad()
+            functional.cross_entropy(net(batch), truth).backward()
+            optimizer.step()
+
+    return timed(steps, repeats=10)() / len(images)
 
 
 def stock_seconds(n_train: int) -> float:

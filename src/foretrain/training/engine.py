@@ -19,7 +19,7 @@ from foretrain.training.recipes import Recipe
 from foretrain.training.weights import Weights, initialise
 
 _PLANNED_SAMPLES = 2**21  # drawn at once, which bounds the memory of a long run
-_SAMPLES_WORTH_TUNING = 2_000_000
+_SAMPLES_WORTH_TUNING = 5_000_000
 _GPU_LEAD = 256  # steps that the host may queue ahead, which keeps progress true and Ctrl-C prompt
 
 
