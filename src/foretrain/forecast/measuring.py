@@ -32,7 +32,7 @@ def probe_for(data: Dataset, effort: Effort, *, seed: int, device: torch.device)
         Examples(data.train.images, data.train.labels, device),
         effort,
         classes=len(data.classes),
-        steps=effort.steps(data.train.total, np.count_nonzero(data.train.class_counts)),
+        steps=effort.steps(data.train.total, int(np.count_nonzero(data.train.class_counts))),
         mirror=mirroring_helps(data.train, _MIRROR_SAMPLE),
         seed=seed,
     )
