@@ -67,7 +67,8 @@ def test_defaults_are_the_papers_best(patterns, pixel_embedder):
 
 
 def test_fewer_epochs_are_an_early_stop(patterns):
-    short, long = (foretrain.score(patterns(each=40), net="regular", epochs=epochs) for epochs in (2, 4))
+    data = patterns(each=40)
+    short, long = (foretrain.score(data, net="regular", epochs=epochs, device="cpu") for epochs in (2, 4))
     assert short.by_epoch == long.by_epoch[:2]
     assert long.score == long.by_epoch[3] > long.by_epoch[0]
 

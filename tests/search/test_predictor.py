@@ -98,3 +98,9 @@ def test_a_net_is_predicted_the_same_in_any_company(predictor, run):
     made = predictor([run(GOOD, 0.8)])
     alone, among = made.predict([NETS[-1]])[0], made.predict(NETS * 20)[-1]
     assert astuple(alone.accuracy) == pytest.approx(astuple(among.accuracy))
+
+
+def test_a_perfect_score_on_a_few_images_keeps_the_forecasts_doubt():
+    profile = Profile(DatasetSummary(2, 6, 2), Interval(0.999, 0.32, 1.0), Baselines(0.5, 1.0, 1.0))
+    predicted = Predictor(shipped_model(), profile).predict(NETS)
+    assert max(net.accuracy.low for net in predicted) == pytest.approx(0.32)

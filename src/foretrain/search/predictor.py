@@ -97,7 +97,8 @@ class Predictor:
         predicted = []
         cold, informed = self.model.weights["quantiles"]  # with no runs on the dataset, and with many
         below, above = informed + (cold - informed) / (1 + self.runs_here)
-        ceiling, highest = logit([self.profile.forecast.value, self.profile.forecast.high])
+        forecast = self.profile.forecast
+        lowest, ceiling, highest = logit([forecast.low, forecast.value, forecast.high])
         for start in range(0, len(architectures), _BATCH):
             guess, points, odds, covariance = self._corrected(architectures[start : start + _BATCH])
             variance, novelty = points.variance(self._errors), guess.novelty
@@ -107,7 +108,10 @@ class Predictor:
             deviation = np.sqrt(variance)
             # Doubt about a net is no reason to think that it far outdoes the reference nets.
             high = np.minimum(odds + above * deviation, np.maximum(odds, ceiling) + highest - ceiling)
-            bounds = sigmoid(np.stack([odds, odds + below * deviation, high], axis=1))
+            low = odds + below * deviation
+            if highest == logit(1):  # log-odds are cut off here, which hides half of the forecast's doubt
+                low -= np.maximum(low - lowest, 0) / (1 + self.runs_here)
+            bounds = sigmoid(np.stack([odds, low, high], axis=1))
             pairs = zip(bounds.tolist(), novelty.tolist(), strict=True)
             predicted += [Predicted(Interval(*bound), distance) for bound, distance in pairs]
         return predicted

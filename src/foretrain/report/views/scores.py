@@ -130,7 +130,7 @@ def _reference(result: Reference) -> Page:
         axes.barh(places - 0.2, [1000 * run.train_batch_seconds for run in ranked], 0.4, label="training")
         axes.barh(places + 0.2, [1000 * run.test_batch_seconds for run in ranked], 0.4, label="testing")
         axes.set(xlabel="milliseconds", yticks=places, yticklabels=names, ylim=(len(names) - 0.5, -0.5))
-        axes.legend()
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
 
     rows = [
         (
