@@ -75,6 +75,59 @@ def test_a_file_for_each_model_is_joined_by_id():
     assert_clean([written(f"{name}.csv", shuffled(columns[seed], seed)) for seed, name in enumerate(VOTES)])
 
 
+@pytest.mark.parametrize("header", [["prediction", "photo"], ["Unnamed: 0", "photo", "prediction"]])
+@pytest.mark.parametrize("rows", [15, 200])
+def test_ids_are_found_under_any_name_in_any_column(header, rows):
+    kept, files = {name: votes[:rows] for name, votes in VOTES.items()}, []
+    for seed, (name, votes) in enumerate(kept.items()):
+        columns = shuffled({"photo": IDS[:rows], "prediction": votes}, seed) | {"Unnamed: 0": np.arange(rows)}
+        files.append(written(f"{name}.csv", {column: columns[column] for column in header}))
+    assert_clean(files, kept)
+
+
+def test_pandas_objects_are_aligned_by_index_and_by_class():
+    pd = pytest.importorskip("pandas")
+    assert_clean(
+        {
+            name: pd.Series(votes).sample(frac=1, random_state=ord(name)) if name != "a" else pd.Series(votes)
+            for name, votes in VOTES.items()
+        }
+    )
+    scores = {name: np.eye(3)[votes] * 0.7 + 0.1 for name, votes in VOTES.items()}
+    frames = {
+        name: pd.DataFrame(matrix, IDS, np.array(["x", "y", "z"]))
+        .sample(frac=1, random_state=seed)
+        .iloc[:, np.roll(range(3), seed)]
+        for seed, (name, matrix) in enumerate(scores.items())
+    }
+    assert_clean(frames, scores)
+
+
+def test_labels_in_pandas_objects_find_their_samples():
+    pd = pytest.importorskip("pandas")
+    truth, table = POOL.truth[:200], pd.DataFrame({"id": IDS} | VOTES)
+    exact = {name: np.mean(votes == truth) for name, votes in VOTES.items()}
+    by_id = pd.Series(truth, IDS).sample(frac=1, random_state=0)
+    for predictions, labels in (
+        (table, by_id),
+        (table, by_id.rename_axis("photo").reset_index(name="label")),
+        (table, pd.Series(truth)),
+        (VOTES, pd.Series(truth, np.arange(200)[::-1])),  # as train_test_split leaves it
+    ):
+        assert summary(rank_ensembles(predictions, labels=labels))[0] == pytest.approx(exact)
+    assert rank_ensembles(table, labels=by_id[:50]).labelled == 50
+
+
+def test_paths_can_be_given_names():
+    assert_clean({name: written(f"run-{name}.csv", {"prediction": votes}) for name, votes in VOTES.items()})
+
+
+def test_a_class_that_only_one_member_knows_is_named():
+    renamed = rank_ensembles(VOTES | {"b": np.where(VOTES["b"] == 2, -1, VOTES["b"])})
+    assert renamed.findings[0].message == "Only b ever answers -1."
+    assert not any(finding.warning for finding in rank_ensembles(VOTES).findings)
+
+
 def test_spellings_of_one_class_are_one_class():
     np.save("a.npy", VOTES["a"].astype(np.float32))
     np.savetxt("b.csv", VOTES["b"], header="b", comments="")
@@ -147,6 +200,7 @@ def test_files_of_one_name_are_told_apart_by_folder():
         ({"id": IDS, "prediction": NAMES[VOTES["b"]]}, "none of those"),
         ({"id": IDS, "x": VOTES["b"] * 1.5, "y": VOTES["c"] - 0.5}, "--kind"),
         ({"id": IDS, "guess": NAMES[VOTES["b"]], "score": np.arange(200) / 200}, "text, in column guess"),
+        ({"id": IDS, "label": VOTES["b"], "score": np.arange(200) / 200}, "either could be"),
         ({"1": VOTES["b"]}, "starts with predictions"),
         ({"id": IDS}, "no column of predictions"),
         ({"id": [], "prediction": []}, "no rows"),

@@ -9,10 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-ID_NAMES = (
+from foretrain.core.errors import InputError
+
+_ID_NAMES = (
     *("id", "task", "sampleid", "imageid", "itemid", "taskid", "uid", "sample", "item"),
-    *("path", "filepath", "file", "filename", "image", "row", "index", "idx", "unnamed0", "indexlevel0"),
+    *("path", "filepath", "file", "filename", "image"),
 )
+_INDEX_NAMES = ("row", "index", "idx", "unnamed0", "indexlevel0")
 _MISSING = {"", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL"}
 _WHOLE_NUMBER = re.compile(r"-?\d+(?=[.,]0{1,2}$)|-?\d\.\d+e\+\d\d$")
 
@@ -88,8 +91,26 @@ def named(table: pa.Table, roles: Iterable[str]) -> list[str]:
 
 
 def id_columns(table: pa.Table) -> list[str]:
-    """The best first. An index that was written without a name comes last."""
-    return named(table, ID_NAMES) + ["column 1"] * ("column 1" in table.column_names)
+    """The best first."""
+    return named(table, _ID_NAMES) + index_columns(table)
+
+
+def index_columns(table: pa.Table) -> list[str]:
+    """Those that may merely count the rows, such as the one that pandas writes without a name."""
+    return named(table, _INDEX_NAMES) + ["column 1"] * ("column 1" in table.column_names)
+
+
+def as_table(source: str, frame: Any, *, series_name: str = "", joined: bool = False) -> pa.Table:
+    """A data frame or Series. A pandas index becomes a column; a mere range only if to be `joined`."""
+    try:
+        if not hasattr(frame, "iloc"):
+            return pa.table(frame)
+        frame = frame.to_frame(series_name) if frame.ndim == 1 else frame.rename(columns=str)
+        return pa.Table.from_pandas(
+            frame.rename_axis([None] * frame.index.nlevels), preserve_index=joined or None
+        )
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise InputError(f"{source} cannot be read as a table: {error}. Give arrays or paths.") from error
 
 
 def listed(names: Iterable[object], most: int = 5) -> str:

@@ -7,13 +7,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from foretrain.core.errors import InputError
 from foretrain.core.interval import Interval, wilson
 from foretrain.core.result import Finding
 from foretrain.core.tables import read_table
 from foretrain.ensemble.ballots import ABSTAINED
-from foretrain.ensemble.columns import Coded, coded, id_columns, ids_of, listed, named, spelled
+from foretrain.ensemble.columns import (
+    Coded,
+    as_table,
+    coded,
+    id_columns,
+    ids_of,
+    index_columns,
+    listed,
+    named,
+    spelled,
+)
 from foretrain.ensemble.joining import number_ids
 from foretrain.ensemble.reading import LABEL_NAMES, TRUTH_NAMES, read_array
 from foretrain.ensemble.votes import Votes, loosely
@@ -24,7 +35,7 @@ _UNSEEN_MISTAKES = 1  # that all members share, and that the labels may just hav
 
 def read_labels(given: Any, votes: Votes, findings: list[Finding]) -> np.ndarray:
     """Each sample's true class: ABSTAINED if it has no label, one past the last if no member predicts it."""
-    source, ids, labels = _as_given(given)
+    source, ids, labels = _as_given(given, votes)
     if ids is None and len(labels.codes) != len(votes.ids):
         raise InputError(
             f"{source} has {len(labels.codes):,} rows for {len(votes.ids):,} samples. "
@@ -58,27 +69,41 @@ def read_labels(given: Any, votes: Votes, findings: list[Finding]) -> np.ndarray
     return truth
 
 
-def _as_given(given: Any) -> tuple[str, list[str] | None, Coded]:
+def _as_given(given: Any, votes: Votes) -> tuple[str, list[str] | None, Coded]:
     if isinstance(given, Mapping):
         return (
             "`labels`",
             [spelled(key) or str(key) for key in given],
             coded(np.array(list(given.values()), object)),
         )
+    if hasattr(given, "columns") or (hasattr(given, "iloc") and _indexed_by_id(given, votes)):
+        return _from_table(
+            "`labels`", as_table("`labels`", given, series_name="label", joined=not hasattr(given, "columns"))
+        )
     if not isinstance(given, str | os.PathLike):
         return "`labels`", None, coded(np.ravel(given))
     if Path(given).suffix.lower() == ".npy":
         return str(given), None, coded(read_array(Path(given)).ravel())
-    table = read_table(given)
+    return _from_table(str(given), read_table(given))
+
+
+def _indexed_by_id(series: Any, votes: Votes) -> bool:
+    """A label for every row goes by position, unless the predictions have those very ids."""
+    return len(series) != len(votes.ids) or set(map(str, series.index)) == set(votes.ids)
+
+
+def _from_table(source: str, table: pa.Table) -> tuple[str, list[str] | None, Coded]:
     if not table.num_rows:
-        raise InputError(f"{given} has no rows. It needs an id and a label for each labelled sample.")
+        raise InputError(f"{source} has no rows. It needs an id and a label for each labelled sample.")
     keys = id_columns(table)
     columns = named(table, TRUTH_NAMES + LABEL_NAMES)[:1] or [n for n in table.column_names if n not in keys]
     if len(columns) != 1:
-        raise InputError(f"{given} has the columns {listed(table.column_names)}. It needs id and label.")
-    keys = keys or [name for name in table.column_names if name not in columns and table.num_columns == 2]
-    ids = number_ids({str(given): ids_of(table[keys[0]])})[0] if keys else None
-    return str(given), ids, coded(table[columns[0]])
+        raise InputError(f"{source} has the columns {listed(table.column_names)}. It needs id and label.")
+    if keys == index_columns(table):
+        rest = [name for name in table.column_names if name not in columns + keys]
+        keys = [name for name in rest if len(table[name].unique()) == len(table)] or keys or rest
+    ids = number_ids({source: ids_of(table[keys[0]])})[0] if keys else None
+    return source, ids, coded(table[columns[0]])
 
 
 def _rows_of(source: str, ids: list[str], votes: Votes) -> list[int]:

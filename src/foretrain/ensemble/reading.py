@@ -13,7 +13,18 @@ import pyarrow as pa
 from foretrain.core.errors import InputError
 from foretrain.core.result import Finding
 from foretrain.core.tables import read_table
-from foretrain.ensemble.columns import Coded, coded, id_columns, ids_of, listed, named, numbers, spelled
+from foretrain.ensemble.columns import (
+    Coded,
+    as_table,
+    coded,
+    id_columns,
+    ids_of,
+    index_columns,
+    listed,
+    named,
+    numbers,
+    spelled,
+)
 
 Kind = Literal["classes", "probabilities", "logits", "embeddings"]
 
@@ -56,11 +67,15 @@ def read_outputs(given: Any, kind: Kind | None, findings: list[Finding]) -> list
     if isinstance(given, str | os.PathLike):
         given = [given]
     if isinstance(given, Mapping):
-        outputs = [_from_array(str(name), f"Member {name}", values, kind) for name, values in given.items()]
+        outputs = [
+            output
+            for name, values in given.items()
+            for output in _from_member(str(name), f"Member {name}", values, kind, findings)
+        ]
     elif isinstance(given, np.ndarray):
         outputs = _from_stack("The array", given, kind)
     elif not isinstance(given, Sequence):
-        outputs = list(_from_table("table", "The table", pa.table(given), kind, True, findings))
+        outputs = list(_from_table("table", "The table", as_table("The table", given), kind, True, findings))
     elif all(isinstance(path, str | os.PathLike) for path in given):
         outputs = _from_files([Path(path) for path in given], kind, findings)
     else:
@@ -93,15 +108,38 @@ def _from_files(paths: list[Path], kind: Kind | None, findings: list[Finding]) -
     stems = Counter(path.stem for path in paths)
     outputs: list[Output] = []
     for path in paths:
-        name, alone = path.stem if stems[path.stem] == 1 else str(path), len(paths) == 1
-        if path.suffix.lower() != ".npy":
-            outputs += _from_table(name, str(path), read_table(path), kind, alone, findings)
-        elif alone:
-            outputs += _from_stack(str(path), read_array(path), kind)
-        else:
-            outputs.append(_from_array(name, str(path), read_array(path), kind))
+        name = path.stem if stems[path.stem] == 1 else str(path)
+        outputs += _from_file(name, path, kind, len(paths) == 1, findings)
     names = Counter(output.name for output in outputs)
     return [replace(one, name=f"{one.source}:{one.name}") if names[one.name] > 1 else one for one in outputs]
+
+
+def _from_file(
+    name: str, path: Path, kind: Kind | None, alone: bool, findings: list[Finding]
+) -> list[Output]:
+    if path.suffix.lower() != ".npy":
+        return list(_from_table(name, str(path), read_table(path), kind, alone, findings))
+    array = read_array(path)
+    return _from_stack(str(path), array, kind) if alone else [_from_array(name, str(path), array, kind)]
+
+
+def _from_member(
+    name: str, source: str, values: Any, kind: Kind | None, findings: list[Finding]
+) -> list[Output]:
+    if isinstance(values, str | os.PathLike):
+        return _from_file(name, Path(values), kind, False, findings)
+    if hasattr(values, "columns") or hasattr(values, "iloc"):  # as an array it would lose its ids and classes
+        return list(
+            _from_table(
+                name,
+                source,
+                as_table(source, values, series_name="prediction", joined=True),
+                kind,
+                False,
+                findings,
+            )
+        )
+    return [_from_array(name, source, values, kind)]
 
 
 def _from_stack(source: str, array: np.ndarray, kind: Kind | None) -> list[Output]:
@@ -126,6 +164,8 @@ def _from_array(name: str, source: str, values: Any, kind: Kind | None) -> Outpu
             f"{source} holds {array.dtype} of shape {array.shape}. Give one class for each sample, "
             "or one row of probabilities or of an embedding."
         )
+    if kind == "probabilities" and (array[:_INSPECTED_ROWS] < 0).any():
+        raise _unclear(source)
     return Output(
         name, source, kind or ("probabilities" if _sums_to_one(array) else "embeddings"), matrix=array
     )
@@ -171,23 +211,20 @@ def _from_table(
         )
     keys, workers = id_columns(table), named(table, _WORKER_NAMES)
     answers = named(table, _PREDICTION_NAMES + LABEL_NAMES)
-    if keys and workers and answers:
+    if keys and workers and answers and not _fractional(table[answers[0]]):
         yield from _from_long_table(
             source, ids_of(table[keys[0]]), coded(table[workers[0]]), coded(table[answers[0]])
         )
         return
-    if not keys and table.num_columns > 1 and _looks_like_ids(table):
-        keys = table.column_names[:1]
-        findings.append(Finding(f"Took column {keys[0]} of {source} as the samples' ids."))
+    indexes = index_columns(table)
+    if keys == indexes and (guess := _likely_ids(table.drop_columns(keys), alone, indexed=bool(keys))):
+        keys = [guess, *keys]
+        findings.append(Finding(f"Took column {guess} of {source} as the samples' ids."))
     ids = ids_of(table[keys[0]]) if keys else None
     columns = [column for column in table.column_names if column not in keys[:1]]
-    if (
-        len(columns) > 1
-        and (matrix := numbers(table.select(columns).columns)) is not None
-        and _sums_to_one(matrix)
-    ):
-        keys = keys[:1]  # a class may be called "target" or "file"
-    else:
+    columns = [column for column in columns if column not in indexes or _fractional(table[column])]
+    head = numbers(table.select(columns)[:_INSPECTED_ROWS].columns) if len(columns) > 1 else None
+    if head is None or not _sums_to_one(head):  # else they are classes, even one called "target" or "file"
         columns = _member_columns(source, table.drop_columns(keys), alone, findings)
     for output in _from_columns(name, source, table.select(columns), kind, alone):
         yield replace(output, ids=ids)
@@ -197,23 +234,42 @@ def _member_columns(source: str, table: pa.Table, alone: bool, findings: list[Fi
     if not alone and (predictions := named(table, _PREDICTION_NAMES)):
         return predictions[:1]
     truths = named(table, TRUTH_NAMES + LABEL_NAMES) if table.num_columns > 1 else []
+    others = [column for column in table.column_names if column not in truths]
+    if not alone and len(others) == 1 and named(table, LABEL_NAMES) and _fractional(table[others[0]]):
+        raise InputError(
+            f"{source} has {truths[-1]} and {others[0]}, and either could be the model's answer. Rename "
+            f"{truths[-1]} to prediction if it is, or to truth if {others[0]} is the chance of class 1."
+        )
     if truths:
         message = f"Left out {listed(truths)} in {source}, which looks like the true class."
         findings.append(
             Finding(message, "Pass true classes with --labels, or rename the column if it is a model.")
         )
-    if len(truths) == table.num_columns:
+    if not others:
         raise InputError(f"{source} has no column of predictions. Add one, named prediction.")
-    return [column for column in table.column_names if column not in truths]
+    return others
 
 
-def _looks_like_ids(table: pa.Table) -> bool:
-    first, second = (column[:_INSPECTED_ROWS] for column in table.columns[:2])
-    if len(first) < 20 or len(first.unique()) < len(first):
-        return False
-    values = [numbers([column]) for column in (first, second)]
-    fractional = [value is not None and _has_fractions(value) for value in values]
-    return not fractional[0] and (fractional[1] or len(second.unique()) < 0.9 * len(second))
+def _likely_ids(table: pa.Table, alone: bool, *, indexed: bool) -> str | None:
+    """A column that never repeats, beside one of answers: of text, or whole numbers that come first."""
+    head, predictions = table[:_INSPECTED_ROWS], named(table, _PREDICTION_NAMES)
+    spoken_for = predictions + named(table, TRUTH_NAMES + LABEL_NAMES)
+    distinct = {name: len(head[name].unique()) for name in head.column_names}
+    likely = [
+        name
+        for position, name in enumerate(head.column_names)
+        if distinct[name] == len(head)
+        and name not in spoken_for
+        and (numbers([head[name]]) is None or not (position or indexed or _fractional(head[name])))
+    ]
+    repeating = len(head) >= 20 and min(distinct.values(), default=len(head)) < 0.9 * len(head)
+    answered = repeating or (predictions and not alone) or any(map(_fractional, head.columns))
+    return likely[0] if likely and answered else None
+
+
+def _fractional(column: pa.ChunkedArray) -> bool:
+    values = numbers([column[:_INSPECTED_ROWS]])
+    return values is not None and _has_fractions(values)
 
 
 def _from_columns(name: str, source: str, table: pa.Table, kind: Kind | None, alone: bool) -> list[Output]:

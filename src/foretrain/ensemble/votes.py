@@ -1,7 +1,7 @@
 """All members' predictions on the same samples and in the same classes."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from foretrain.ensemble.reading import Output, read_outputs
 _BLOCK_CELLS = 4_000_000
 _MOST_SAMPLES = 100_000
 _MOST_CELLS = 40_000_000
+_LEAST_LONE_ANSWERS = 10
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,7 @@ def gather(outputs: list[Output], findings: list[Finding]) -> Votes:
             Finding("Only some members gave probabilities, so each votes for its likeliest class.")
         )
     names = [output.name for output in outputs]
+    findings += _lone_classes(names, votes, classes)
     return Votes(names, ids, classes, numbers, votes, scores if len(scores) == len(outputs) else [])
 
 
@@ -149,6 +151,21 @@ def loosely(value: str) -> str:
     if value.isdecimal():
         return value.lstrip("0") or "0"
     return {"true": "1", "false": "0"}.get(value, value)
+
+
+def _lone_classes(names: list[str], votes: np.ndarray, classes: list[str]) -> Iterator[Finding]:
+    """A class that one member often gives and no other ever does is likely misnamed, or means "none"."""
+    votes = votes[:, :: 1 + votes.size // _BLOCK_CELLS]
+    totals = np.bincount(votes[votes != ABSTAINED], minlength=len(classes))
+    often = max(_LEAST_LONE_ANSWERS, votes.shape[1] / len(classes) / 4)
+    for name, row in zip(names, votes, strict=True):
+        counts = np.bincount(row[row != ABSTAINED], minlength=len(classes))
+        if (own := (counts == totals) & (counts >= often)).any():
+            yield Finding(
+                f"Only {name} ever answers {listed(classes[number] for number in np.flatnonzero(own))}.",
+                "If the others call it something else, rename it; if it means no answer, leave it empty.",
+                warning=True,
+            )
 
 
 def _check_unnamed_columns(outputs: list[Output]) -> None:
