@@ -1,12 +1,14 @@
 """Calibrates and judges the label-free estimates: `python -m benchmarks.ensemble SHARED [PART...]`.
 
 `calibrate` refits the shipped constants, and judges each pool with constants fitted without it.
-`labels` judges the intervals from 100 labels, and `peers` measures the baselines.
+`small` judges a few members on a few samples, `labels` the intervals from 100 labels, and
+`peers` measures the baselines.
 """
 
 import argparse
 import itertools
-from dataclasses import replace
+import json
+from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 
@@ -14,15 +16,27 @@ import numpy as np
 
 from benchmarks import ensemble_pools as pools
 from benchmarks.ensemble_pools import PUBLIC, TRAINED_ON, Pool, vote_accuracy
-from benchmarks.ensemble_records import needed_margin, save, ship
+from benchmarks.ensemble_records import save
 from foretrain import rank_ensembles
-from foretrain.core.interval import LEVEL, wilson
-from foretrain.ensemble.calibration import Calibration, shipped
+from foretrain.core.interval import LEVEL, NORMAL_QUANTILE, wilson
+from foretrain.ensemble.calibration import FILE, Calibration, angle, shipped
 
 LADDER_REACHES = (0, 4, 6, 8)
 ERRORS_PER_DISAGREEMENT = (0.9, 1.0, 1.1, 1.2)
 PART_SIZES = (10, 5, 3)
 PARTS = 20
+
+
+def real_pools(shared: Path) -> list[Pool]:
+    return [pools.public(shared, name) for name in PUBLIC] + [
+        pools.trained(shared, name) for name in TRAINED_ON
+    ]
+
+
+def needed_margin(estimate: float, truth: float, doubt: float, samples: int) -> float:
+    """The least margin whose interval would hold the truth."""
+    noise = NORMAL_QUANTILE**2 / (4 * samples)
+    return max((angle(estimate) - angle(truth)) ** 2 - noise, 0) ** 0.5 / doubt
 
 
 def best_triple(pool: Pool) -> float:
@@ -99,21 +113,28 @@ class Trials:
 
 
 def calibrate(shared: Path) -> None:
-    real = [pools.public(shared, name) for name in PUBLIC] + [
-        pools.trained(shared, name) for name in TRAINED_ON
-    ]
+    real = real_pools(shared)
     simulated = list(pools.simulations())
     trials = Trials(real + simulated)
     save(
         "ensemble",
         [row for pool in real + simulated for row in trials.rows(pool.name, trials.fit(pool.name))],
     )
-    fitted = trials.fit()
-    ship(
-        errors_per_disagreement=fitted.errors_per_disagreement,
-        ladder_reach=fitted.ladder_reach,
-        margin=fitted.margin,
-    )
+    FILE.write_text(json.dumps(asdict(trials.fit()), indent=2) + "\n")
+
+
+def small(shared: Path, samples: int = 300, draws: int = 60) -> None:
+    rows = []
+    for pool in real_pools(shared):
+        rng, cases = np.random.default_rng(0), []
+        for draw in range(draws):
+            members = rng.choice(len(pool.votes), 3 + draw % 3, replace=False)
+            drawn = rng.permutation(len(pool.truth))[:samples]
+            part = Pool(pool.name, pool.votes[np.ix_(members, drawn)], pool.truth[drawn])
+            cases.append(judge(part, best_triple(part), shipped()))
+        keys = [key for key in cases[0] if key != "margins"]
+        rows.append({"pool": pool.name} | {key: np.mean([case[key] for case in cases]) for key in keys})
+    save("ensemble_small", rows)
 
 
 def labels(shared: Path, draws: int = 200, count: int = 100) -> None:
@@ -151,9 +172,7 @@ def peers(shared: Path) -> None:
     from scipy.stats import mode
 
     rows = []
-    for pool in [pools.public(shared, name) for name in PUBLIC] + [
-        pools.trained(shared, n) for n in TRAINED_ON
-    ]:
+    for pool in real_pools(shared):
         agreement = (pool.votes == mode(pool.votes).mode).mean(axis=1)
         top_three = vote_accuracy(pool.votes[np.argsort(-agreement)[:3]], pool.truth)
         # crowd-kit keeps a dense confusion matrix for each member, which all of ImageNet would not fit.
@@ -170,7 +189,7 @@ def peers(shared: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (calibrate, labels, peers)}
+    parts = {part.__name__: part for part in (calibrate, small, labels, peers)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shared", type=Path, help="the folder that holds votes/ and corpus/")
     parser.add_argument("parts", nargs="*", default=list(parts))

@@ -1,13 +1,12 @@
 """Embeddings and the paper's figures: `python -m benchmarks.ensemble_embeddings SHARED`.
 
-Judges the ranking of pairs of derived learners, refits the margin of its intervals, and redraws the paper's
-Figure 2 and a simulation of its Claim 5.
+Judges the ranking of pairs of derived learners, and redraws the paper's Figure 2 and a simulation of its
+Claim 5.
 """
 
 import itertools
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +15,8 @@ from scipy.spatial.distance import cdist
 from scipy.stats import pearsonr, spearmanr
 
 from benchmarks.ensemble_pools import embedded
-from benchmarks.ensemble_records import needed_margin, save, ship
+from benchmarks.ensemble_records import save
 from foretrain import combinatorial_bound, rank_ensembles
-from foretrain.core.interval import LEVEL
-from foretrain.ensemble.calibration import shipped
 from foretrain.ensemble.cells import count_cells
 from foretrain.ensemble.learners import (
     Learner,
@@ -78,47 +75,20 @@ def numbers(ensemble: Ensemble) -> tuple[int, ...]:
     return tuple(sorted(map(int, ensemble.members)))
 
 
-def needed_margins(ranking: Ranking, truths: np.ndarray) -> Iterator[float]:
-    pool = ranking.pool
-    for ensemble, truth in zip(ranking.ensembles, truths, strict=True):
-        nearest_end = np.clip(truth, *pool.bracket(numbers(ensemble)))
-        yield needed_margin(nearest_end, truth, pool.doubt, len(pool.ranks))
-
-
 def judge_rankings(datasets: dict[str, tuple[np.ndarray, np.ndarray]]) -> None:
-    trials = [(name, *trial) for name, dataset in datasets.items() for trial in rankings(*dataset)]
-    needed = [
-        (name, margin)
-        for name, pool, *trial in trials
-        if "junk" not in pool
-        for margin in needed_margins(*trial)
+    rows = [
+        {
+            "dataset": name,
+            "pool": pool,
+            "pairs": len(truths),
+            "spearman": spearmanr(-np.arange(len(truths)), truths).statistic,
+            "loss": truths.max() - truths[0],
+            "error": np.abs([one.accuracy.value for one in ranking.ensembles] - truths).mean(),
+        }
+        for name, dataset in datasets.items()
+        for pool, ranking, truths in rankings(*dataset)
     ]
-
-    def margin(without: str = "") -> float:
-        """Enough for each of the other datasets on its own, since a dataset's errors all lean one way."""
-        others = [
-            [margin for name, margin in needed if name == other] for other in datasets if other != without
-        ]
-        return round(float(max(np.quantile(margins, LEVEL) for margins in others)), 4)
-
-    rows = []
-    for name, pool, ranking, truths in trials:
-        ranking.pool.calibration = replace(shipped(), embedding_margin=margin(name))
-        intervals = [ranking.pool.interval(numbers(one), one.accuracy.value) for one in ranking.ensembles]
-        rows.append(
-            {
-                "dataset": name,
-                "pool": pool,
-                "pairs": len(truths),
-                "spearman": spearmanr(-np.arange(len(truths)), truths).statistic,
-                "loss": truths.max() - truths[0],
-                "error": np.abs([interval.value for interval in intervals] - truths).mean(),
-                "inside": np.mean([truth in one for one, truth in zip(intervals, truths, strict=True)]),
-                "width": np.mean([interval.width for interval in intervals]),
-            }
-        )
     save("ensemble_embeddings", rows)
-    ship(embedding_margin=margin())
 
 
 def pairs_within(*outputs: np.ndarray) -> int:

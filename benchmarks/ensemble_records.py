@@ -1,11 +1,8 @@
-"""What the ensemble benchmarks keep: tables of results, and the shipped calibration."""
+"""The tables of results that the ensemble benchmarks keep."""
 
-import json
 from pathlib import Path
 
-from foretrain.core.interval import NORMAL_QUANTILE
 from foretrain.core.tables import write_csv
-from foretrain.ensemble.calibration import FILE, angle
 
 RESULTS = Path(__file__).with_name("results")
 
@@ -20,13 +17,3 @@ def save(name: str, rows: list[dict]) -> None:
     }
     write_csv(RESULTS / f"{name}.csv", rounded)
     print((RESULTS / f"{name}.csv").read_text())
-
-
-def ship(**constants: float) -> None:
-    FILE.write_text(json.dumps(json.loads(FILE.read_text()) | constants, indent=2) + "\n")
-
-
-def needed_margin(estimate: float, truth: float, doubt: float, samples: int) -> float:
-    """The least margin whose interval would hold the truth."""
-    noise = NORMAL_QUANTILE**2 / (4 * samples)
-    return max((angle(estimate) - angle(truth)) ** 2 - noise, 0) ** 0.5 / doubt

@@ -49,6 +49,8 @@ def test_no_input_or_labels_are_overwritten(command, table):
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert command("ensemble", table, "--to-label", 10)[0] == 2
     assert command("ensemble", table, "--out", table)[0] == 2
+    assert command("ensemble", table, "--report", table)[0] == 2
+    assert command("bound", table, "--max-class-size", 9, "--report", table)[0] == 2
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
@@ -60,6 +62,21 @@ def test_the_report_holds_the_ranking_the_map_and_the_bound(command, table, inde
     assert "<b>" not in page
     assert page.count("<svg") == 2
     assert "same-class pairs" in page
+
+
+def test_no_best_model_is_named_where_the_votes_cannot_show_one(command, tmp_path, independent):
+    weak, strong = independent.votes[[0, 7]]
+    write_csv(tmp_path / "two.csv", {"weak": weak, "strong": strong})
+    write_csv(tmp_path / "same.csv", dict.fromkeys("abc", strong))
+    write_csv(tmp_path / "labels.csv", {"label": independent.truth})
+    two, same = ("".join(command("ensemble", tmp_path / name)[1:]) for name in ("two.csv", "same.csv"))
+    assert "cannot show which" in two
+    assert "best single" not in two
+    assert "a + b + c: unknown" in same
+    assert (
+        "single model, strong"
+        in command("ensemble", tmp_path / "two.csv", "--labels", tmp_path / "labels.csv")[1]
+    )
 
 
 def test_the_bound_command(command, tmp_path):

@@ -67,8 +67,7 @@ def ensemble(
     """Rank classifiers or embeddings, and their ensembles, without labels."""
     from foretrain.ensemble.ranking import rank_ensembles
 
-    if out and out.resolve() in [path.resolve() for path in (*files, labels, to_label_out) if path]:
-        raise InputError(f"--out would overwrite {out}, which this command also uses. Name another file.")
+    _refuse_overwriting([*files, labels], [out, report, to_label_out if to_label else None])
     with progress_bar() as progress:
         ranking = rank_ensembles(
             files,
@@ -114,6 +113,7 @@ def bound(
     from foretrain.ensemble.bound import combinatorial_bound
     from foretrain.ensemble.votes import read_classes
 
+    _refuse_overwriting([*files], [report])
     with progress_bar() as progress:
         result = combinatorial_bound(
             read_classes(files),
@@ -126,6 +126,14 @@ def bound(
             progress=progress,
         )
     show(result, as_json, report)
+
+
+def _refuse_overwriting(read: list[Path | None], written: list[Path | None]) -> None:
+    used = {path.resolve() for path in read if path}
+    for path in filter(None, written):
+        if path.resolve() in used:
+            raise InputError(f"Writing {path} would replace a file that this command uses. Name another.")
+        used.add(path.resolve())
 
 
 def _sizes(given: str | None) -> list[int] | None:

@@ -25,6 +25,7 @@ class Assessment(Protocol):
     original: np.ndarray  # the member of which each is a copy, or itself
     faults: dict[int, str]  # CONSTANT or UNINFORMATIVE
     eligible: np.ndarray  # the members worth a place in an ensemble
+    comparable: bool  # whether anything shows which members are the better ones
     findings: list[Finding]
 
     def score(self, ensembles: np.ndarray) -> np.ndarray:

@@ -1,7 +1,4 @@
-"""The fitted constants, and the intervals that they give.
-
-`benchmarks.ensemble` and `benchmarks.ensemble_embeddings` rebuild them.
-"""
+"""The fitted constants, which `benchmarks.ensemble` rebuilds, and the intervals that they give."""
 
 import math
 from dataclasses import dataclass
@@ -20,7 +17,6 @@ class Calibration:
     errors_per_disagreement: float  # of the better members, when their errors are linked
     ladder_reach: float  # how far past a perfect member to extrapolate, in units of the best one's error
     margin: float  # half an interval for each unit of doubt, as an angle
-    embedding_margin: float
 
 
 @cache

@@ -30,7 +30,7 @@ _AS_CHANCE = 0.97
 _ASSUMPTION = Finding(
     "With no labels, these figures assume that the members are mostly right: a mistake that all of them "
     "share is invisible.",
-    "To be sure, label the samples that --to-label 100 picks, and pass them as --labels.",
+    "To be sure, label about 100 samples that --to-label picks, and pass them as --labels.",
 )
 
 
@@ -53,6 +53,10 @@ class Classifiers:
         self.beliefs = self.unlabelled_beliefs = self.estimate.consensus.beliefs(self.ballots)
         self.independent_beliefs = self.estimate.independent.beliefs(self.ballots)
         self.accuracies = self._unlabelled_accuracies()
+        # Two members' agreement is the same whichever of them is the better.
+        self.comparable = labels is not None or (
+            len(panel.judges) > 2 and self.estimate.discord <= _MOSTLY_DISAGREEING
+        )
         if labels is None:
             self.findings += self._doubts()
         else:

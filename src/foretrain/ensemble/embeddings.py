@@ -16,7 +16,6 @@ from foretrain.core.progress import Progress
 from foretrain.core.result import Finding
 from foretrain.ensemble.assessment import CONSTANT, UNINFORMATIVE
 from foretrain.ensemble.bound import ClassSizes
-from foretrain.ensemble.calibration import Calibration, around
 from foretrain.ensemble.joining import join
 from foretrain.ensemble.learners import as_classifier, representative_count
 from foretrain.ensemble.reading import Output
@@ -40,12 +39,11 @@ class Embeddings:
         self,
         outputs: list[Output],
         known: ClassSizes | None,
-        calibration: Calibration,
         seed: int,
         progress: Progress,
     ) -> None:
         self.findings: list[Finding] = []
-        self.names, self.calibration, self.seed = [output.name for output in outputs], calibration, seed
+        self.names, self.seed = [output.name for output in outputs], seed
         self.ids, places = join(outputs, self.findings)
         self.points = [_standardised(*pair, len(self.ids)) for pair in zip(outputs, places, strict=True)]
         count, samples = len(outputs), len(self.ids)
@@ -76,17 +74,12 @@ class Embeddings:
         weights[self.eligible] = support
         pooled = np.tensordot(weights, np.minimum(self.distances, 1e30), axes=1)
         self.ranks = pooled.argsort(axis=1).argsort(axis=1)
-        class_size = samples // known.count(samples) if known else None
-        size = class_size or _USUAL_CLASS_SIZE
+        size = samples // known.count(samples) if known else _USUAL_CLASS_SIZE
         self.classmates = max(1, min(size - 1, 2 * size**0.5, _MOST_CLASSMATES))
-        self.most_classmates = min((class_size or samples) - 1, 2 * _MOST_CLASSMATES)
-        alone = np.where(constant, 0, self.score(np.arange(count)[:, None]))
-        self.accuracies = [self.interval((member,), value) for member, value in enumerate(alone)]
+        singles = np.arange(count)[:, None]
+        self.accuracies = self.intervals(singles, np.where(constant, 0, self.score(singles)).tolist())
+        self.comparable = self.judges > 2 and not self.disagreeing
         self.findings += self._doubts()
-
-    @property
-    def doubt(self) -> float:
-        return np.inf if self.disagreeing else 1 + 1 / max(self.judges - 1, 1)
 
     def score(self, ensembles: np.ndarray) -> np.ndarray:
         return np.array([self._credit(members) for members in ensembles])
@@ -94,28 +87,15 @@ class Embeddings:
     def gain(self, members: Members, single: int) -> float:
         return self._credit(members) - self._credit((single,))
 
-    def bracket(self, members: Members) -> tuple[float, float]:
-        """The score if only the pool's very nearest neighbour is right, and if all that could be are."""
-        ranks = self._ranks(members)
-        return float((ranks == 0).mean()), float((ranks < self.most_classmates).mean())
-
     def intervals(self, ensembles: np.ndarray, scores: Sequence[float]) -> list[Interval]:
-        return list(map(self.interval, ensembles, scores))
-
-    def interval(self, members: Members, score: float) -> Interval:
-        margin, queries = self.calibration.embedding_margin * self.doubt, len(self.ranks)
-        ends = [score, *self.bracket(members)]
-        return Interval(
-            float(score), around(min(ends), margin, queries).low, around(max(ends), margin, queries).high
-        )
+        """From 0 to 1: members can agree on every neighbour, and measure something other than the class."""
+        return [Interval(float(score), 0.0, 1.0) for score in scores]
 
     def _credit(self, members: Members) -> float:
-        return float(np.mean(1 / (1 + ((self._ranks(members) + 0.5) / self.classmates) ** 4)))
-
-    def _ranks(self, members: Members) -> np.ndarray:
-        """Where the whole pool puts each query's nearest neighbour by these members."""
+        """By where the whole pool puts each query's nearest neighbour under these members."""
         nearest = np.argmin(sum(self.distances[member] for member in members), axis=1)
-        return self.ranks[np.arange(len(nearest)), nearest]
+        ranks = self.ranks[np.arange(len(nearest)), nearest]
+        return float(np.mean(1 / (1 + ((ranks + 0.5) / self.classmates) ** 4)))
 
     def answers(self, classes: int, size: int) -> np.ndarray:
         count = min(representative_count(classes, size), len(self.ids))
@@ -136,8 +116,9 @@ class Embeddings:
             message = "The members mostly disagree on which samples are alike, so these figures say little."
             yield Finding(message, "Check that their rows are in the same order.", warning=True)
         yield Finding(
-            "Accuracy is how often a sample's nearest neighbour shares its class. With no labels, it "
-            "assumes that the members together are mostly right: trust the order more than the level.",
+            "A score is how often the whole pool backs a sample's nearest neighbour. Only if the members "
+            "together are mostly right is that an accuracy, and nothing here can show that they are: trust "
+            "the order, not the level.",
             "If these files hold class scores and not embeddings, pass --kind logits.",
         )
 

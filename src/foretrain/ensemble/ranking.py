@@ -79,7 +79,7 @@ def rank_ensembles(
         )
     else:
         known = ClassSizes.of(len(outputs[0]), class_sizes, class_size, max_class_size)
-        pool = Embeddings(outputs, known, calibration or shipped(), seed, progress)
+        pool = Embeddings(outputs, known, seed, progress)
 
     settings = {"size": size, "rank_by": rank_by, "top": top}
     return _ranked(pool, known, [*findings, *_notes(pool), *pool.findings], seed, settings, progress)
@@ -146,6 +146,7 @@ def _ranked(
         scored=len(scores),
         best_single=pool.names[single],
         single_is_as_good=bool(gain <= min(_WORTHWHILE_GAIN, _WORTHWHILE_SHARE * (1 - alone[single]))),
+        comparable=pool.comparable,
         findings=findings,
         agreement=pool.agreement[np.ix_(order, order)],
         pool=pool,
@@ -173,7 +174,11 @@ def _notes(pool: Assessment) -> Iterator[Finding]:
             )
     members = [_member(pool, member) for member in range(len(pool.names))]
     if copies := [f"{one.name} (of {one.copy_of})" for one in members if one.copy_of and not one.fault]:
-        yield Finding(f"Copies or near copies, and given no extra weight: {listed(copies)}.", warning=True)
+        yield Finding(
+            f"Copies or near copies, and given no extra weight: {listed(copies)}.",
+            "If they are different models, these samples are too few or too easy to tell them apart.",
+            warning=True,
+        )
     if abstaining := [one.name for one in members if one.answered < 1]:
         yield Finding(
             f"Abstained on some samples: {listed(abstaining)}.",

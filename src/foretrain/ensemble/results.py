@@ -44,6 +44,7 @@ class Ranking(Result):
     scored: int  # fewer, if it took a search
     best_single: str
     single_is_as_good: bool
+    comparable: bool  # if not, the order and the two fields above are guesses
     findings: Sequence[Finding]
     agreement: np.ndarray = field(metadata=NOT_IN_JSON, repr=False, compare=False)
     pool: Assessment = field(metadata=NOT_IN_JSON, repr=False, compare=False)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
+from foretrain.core.interval import Interval
 from foretrain.core.result import Finding
 from foretrain.ensemble.bound import Bound
 from foretrain.ensemble.results import Member, Ranking
@@ -36,19 +37,21 @@ def _ranking_page(ranking: Ranking) -> Page:
     best, size = ranking.ensembles[0], ranking.settings["size"]
     first = "Highest bound" if ranking.settings["rank_by"] == "bound" else "Best ensemble"
     charted = min(len(ranking.members), _MOST_CHARTED)
+    detail = (
+        "a score to rank by"
+        if ranking.kind == "embeddings"
+        else f"90% interval {percent_range(best.accuracy)}"
+    )
+    side = min(6.6, 2.2 + 0.3 * len(ranking.members))
     blocks: list[Block] = [
-        Headline(
-            f"{first}, {' + '.join(best.members)}",
-            percent(best.accuracy.value),
-            f"90% interval {percent_range(best.accuracy)}",
-        ),
-        *([_against_the_best_single(ranking)] if size > 1 else []),
+        Headline(f"{first}, {' + '.join(best.members)}", _value(ranking, best.accuracy), detail),
+        *_against_the_best_single(ranking),
         *ranking.findings,
         Heading(f"Ensembles of {size}, by {_COMBINED_BY[ranking.kind]} ({_how_found(ranking)})"),
         _ensemble_table(ranking),
         Heading("Members"),
         Chart(
-            "The best members, with 90% intervals. Those in the first ensemble are orange.",
+            "The best members; a bar is a 90% interval. Those in the first ensemble are orange.",
             partial(_draw_members, ranking),
             (7.5, 0.9 + 0.19 * charted),
         ),
@@ -57,7 +60,7 @@ def _ranking_page(ranking: Ranking) -> Page:
             "How often two members give the same answer, best members first. A bright block is a family "
             "whose members repeat each other, and so add little to each other.",
             partial(_draw_agreement, ranking),
-            (7.5, 6.6),
+            (7.5, side),
         ),
     ]
     if best.bound:
@@ -72,12 +75,33 @@ def _bound_page(bound: Bound) -> Page:
     return Page(f"{bound.samples:,} samples in {bound.cells:,} cells", blocks)
 
 
-def _against_the_best_single(ranking: Ranking) -> Finding:
+def _against_the_best_single(ranking: Ranking) -> Iterator[Finding]:
     single = next(member for member in ranking.members if member.name == ranking.best_single)
     named = f"The best single model, {single.name} ({percent(single.accuracy.value)}),"
-    if ranking.single_is_as_good:
-        return Finding(f"{named} is about as good.", "It may be all that you need.")
-    return Finding(f"{named} is likely worse than this ensemble.")
+    if not ranking.comparable:
+        yield Finding(
+            "These members cannot show which of them is best, so their order is a guess.", warning=True
+        )
+    elif ranking.settings["size"] > 1 and ranking.single_is_as_good:
+        yield Finding(f"{named} is about as good.", "It may be all that you need.")
+    elif ranking.settings["size"] > 1:
+        yield Finding(f"{named} is likely worse than this ensemble.")
+
+
+def _value(ranking: Ranking, accuracy: Interval) -> str:
+    return "unknown" if accuracy.width == 1 and ranking.kind != "embeddings" else percent(accuracy.value)
+
+
+def _figures(ranking: Ranking, accuracy: Interval) -> dict[str, str]:
+    """Cells by their column's name."""
+    if ranking.kind == "embeddings":
+        return {"score": percent(accuracy.value)}
+    return {"accuracy": _value(ranking, accuracy), "90% interval": percent_range(accuracy)}
+
+
+def _table(rows: list[dict[str, str]], terminal_rows: int) -> Table:
+    columns = [column for column in rows[0] if any(row[column] for row in rows)]
+    return Table(columns, [[row[column] for column in columns] for row in rows], terminal_rows)
 
 
 def _how_found(ranking: Ranking) -> str:
@@ -88,20 +112,21 @@ def _how_found(ranking: Ranking) -> str:
 
 def _ensemble_table(ranking: Ranking) -> Table:
     rows = [
-        [" + ".join(one.members), percent(one.accuracy.value), percent_range(one.accuracy)]
-        + ([_span(one.bound)] if one.bound else [])
+        {
+            "members": " + ".join(one.members),
+            **_figures(ranking, one.accuracy),
+            "bound": _span(one.bound) if one.bound else "",
+        }
         for one in ranking.ensembles
     ]
-    return Table(["members", "accuracy", "90% interval", "bound"][: len(rows[0])], rows, terminal_rows=5)
+    return _table(rows, terminal_rows=5)
 
 
 def _member_table(ranking: Ranking) -> Table:
     rows = [
-        [one.name, percent(one.accuracy.value), percent_range(one.accuracy), _note(one)]
-        for one in ranking.members
+        {"member": one.name, **_figures(ranking, one.accuracy), "note": _note(one)} for one in ranking.members
     ]
-    width = 4 if any(row[-1] for row in rows) else 3
-    return Table(["member", "accuracy", "90% interval", "note"][:width], [row[:width] for row in rows], 12)
+    return _table(rows, terminal_rows=12)
 
 
 def _note(member: Member) -> str:
@@ -145,7 +170,8 @@ def _draw_members(ranking: Ranking, axes: "Axes") -> None:
     members = ranking.members[:_MOST_CHARTED]
     for row, member in enumerate(members):
         colour = "C1" if member.name in ranking.ensembles[0].members else "C0"
-        axes.hlines(row, member.accuracy.low, member.accuracy.high, color=colour, alpha=0.4, linewidth=3)
+        if ranking.kind != "embeddings":
+            axes.hlines(row, member.accuracy.low, member.accuracy.high, color=colour, alpha=0.4, linewidth=3)
         axes.plot(member.accuracy.value, row, "o", color=colour, markersize=5)
     axes.axvline(
         ranking.ensembles[0].accuracy.value, color="C1", linestyle="--", linewidth=1, label="ensemble"
