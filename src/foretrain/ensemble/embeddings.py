@@ -18,7 +18,7 @@ from foretrain.ensemble.assessment import CONSTANT, UNINFORMATIVE
 from foretrain.ensemble.bound import ClassSizes
 from foretrain.ensemble.joining import join
 from foretrain.ensemble.learners import as_classifier, representative_count
-from foretrain.ensemble.reading import Output
+from foretrain.ensemble.outputs import Output
 from foretrain.ensemble.selection import Members
 
 _MOST_QUERIES = 2000

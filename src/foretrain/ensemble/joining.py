@@ -8,7 +8,7 @@ import pyarrow as pa
 from foretrain.core.errors import InputError
 from foretrain.core.result import Finding
 from foretrain.ensemble.columns import listed
-from foretrain.ensemble.reading import Output
+from foretrain.ensemble.outputs import Output
 
 
 def join(outputs: list[Output], findings: list[Finding]) -> tuple[Sequence, list[np.ndarray | slice]]:

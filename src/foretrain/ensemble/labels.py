@@ -26,7 +26,8 @@ from foretrain.ensemble.columns import (
     spelled,
 )
 from foretrain.ensemble.joining import number_ids
-from foretrain.ensemble.reading import LABEL_NAMES, TRUTH_NAMES, read_array
+from foretrain.ensemble.layouts import LABEL_NAMES, TRUTH_NAMES
+from foretrain.ensemble.reading import read_array
 from foretrain.ensemble.votes import Votes, loosely
 
 _PRIOR_MISTAKES = 2

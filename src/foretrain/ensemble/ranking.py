@@ -17,8 +17,9 @@ from foretrain.ensemble.cells import count_cells
 from foretrain.ensemble.classifiers import Classifiers
 from foretrain.ensemble.columns import listed
 from foretrain.ensemble.embeddings import Embeddings
+from foretrain.ensemble.outputs import Kind
 from foretrain.ensemble.packing import Histogram, histogram
-from foretrain.ensemble.reading import Kind, read_outputs
+from foretrain.ensemble.reading import read_outputs
 from foretrain.ensemble.results import Ensemble, Member, Ranking
 from foretrain.ensemble.selection import best_ensembles
 from foretrain.ensemble.votes import gather

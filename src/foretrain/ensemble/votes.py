@@ -12,7 +12,8 @@ from foretrain.core.result import Finding
 from foretrain.ensemble.ballots import ABSTAINED, Ballots
 from foretrain.ensemble.columns import Coded, listed
 from foretrain.ensemble.joining import join
-from foretrain.ensemble.reading import Output, read_outputs
+from foretrain.ensemble.outputs import Output
+from foretrain.ensemble.reading import read_outputs
 
 _BLOCK_CELLS = 4_000_000
 _MOST_SAMPLES = 100_000

@@ -60,7 +60,7 @@ def _ranking_page(ranking: Ranking) -> Page:
             "How often two members give the same answer, best members first. A bright block is a family "
             "whose members repeat each other, and so add little to each other.",
             partial(_draw_agreement, ranking),
-            (7.5, side),
+            (side + 0.9, side),
         ),
     ]
     if best.bound:

@@ -1,0 +1,176 @@
+"""Finds the ids and the members' outputs in a table, whether wide, long or of one model."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from foretrain.core.errors import InputError
+from foretrain.core.result import Finding
+from foretrain.ensemble.columns import (
+    Coded,
+    coded,
+    id_columns,
+    ids_of,
+    index_columns,
+    listed,
+    named,
+    numbers,
+    spelled,
+)
+from foretrain.ensemble.outputs import (
+    INSPECTED_ROWS,
+    Kind,
+    Output,
+    binary,
+    check_size,
+    has_fractions,
+    sums_to_one,
+    unclear,
+)
+
+LABEL_NAMES = ("label", "labels", "class", "answer")
+TRUTH_NAMES = ("truth", "groundtruth", "true", "truelabel", "trueclass", "ytrue", "target", "gold", "actual")
+_PREDICTION_NAMES = (
+    "prediction",
+    "predictions",
+    "pred",
+    "predicted",
+    "predictedlabel",
+    "predictedclass",
+    "ypred",
+)
+_WORKER_NAMES = ("worker", "workerid", "model", "member", "classifier", "annotator")
+
+
+def from_table(
+    name: str, source: str, table: pa.Table, kind: Kind | None, alone: bool, findings: list[Finding]
+) -> Iterator[Output]:
+    if not table.num_rows:
+        raise InputError(f"{source} has no rows. It needs a row of column names, then one for each sample.")
+    if nested := [field.name for field in table.schema if pa.types.is_nested(field.type)]:
+        raise InputError(
+            f"{source} has lists in {listed(nested)}. Give each class a column, or use .npy files."
+        )
+    keys, workers = id_columns(table), named(table, _WORKER_NAMES)
+    answers = named(table, _PREDICTION_NAMES + LABEL_NAMES)
+    if keys and workers and answers and not _fractional(table[answers[0]]):
+        yield from _from_long_table(
+            source, ids_of(table[keys[0]]), coded(table[workers[0]]), coded(table[answers[0]])
+        )
+        return
+    indexes = index_columns(table)
+    if keys == indexes and (guess := _likely_ids(table.drop_columns(keys), alone, indexed=bool(keys))):
+        keys = [guess, *keys]
+        findings.append(Finding(f"Took column {guess} of {source} as the samples' ids."))
+    ids = ids_of(table[keys[0]]) if keys else None
+    columns = [column for column in table.column_names if column not in keys[:1]]
+    columns = [column for column in columns if column not in indexes or _fractional(table[column])]
+    head = numbers(table.select(columns)[:INSPECTED_ROWS].columns) if len(columns) > 1 else None
+    if head is None or not sums_to_one(head):  # else they are classes, even one called "target" or "file"
+        columns = _member_columns(source, table.drop_columns(keys), alone, findings)
+    for output in _from_columns(name, source, table.select(columns), kind, alone):
+        yield replace(output, ids=ids)
+
+
+def _member_columns(source: str, table: pa.Table, alone: bool, findings: list[Finding]) -> list[str]:
+    if not alone and (predictions := named(table, _PREDICTION_NAMES)):
+        return predictions[:1]
+    truths = named(table, TRUTH_NAMES + LABEL_NAMES) if table.num_columns > 1 else []
+    others = [column for column in table.column_names if column not in truths]
+    if not alone and len(others) == 1 and named(table, LABEL_NAMES) and _fractional(table[others[0]]):
+        raise InputError(
+            f"{source} has {truths[-1]} and {others[0]}, and either could be the model's answer. Rename "
+            f"{truths[-1]} to prediction if it is, or to truth if {others[0]} is the chance of class 1."
+        )
+    if truths:
+        message = f"Left out {listed(truths)} in {source}, which looks like the true class."
+        findings.append(
+            Finding(message, "Pass true classes with --labels, or rename the column if it is a model.")
+        )
+    if not others:
+        raise InputError(f"{source} has no column of predictions. Add one, named prediction.")
+    return others
+
+
+def _likely_ids(table: pa.Table, alone: bool, *, indexed: bool) -> str | None:
+    """A column that never repeats, beside one of answers: of text, or whole numbers that come first."""
+    head, predictions = table[:INSPECTED_ROWS], named(table, _PREDICTION_NAMES)
+    spoken_for = predictions + named(table, TRUTH_NAMES + LABEL_NAMES)
+    distinct = {name: len(head[name].unique()) for name in head.column_names}
+    likely = [
+        name
+        for position, name in enumerate(head.column_names)
+        if distinct[name] == len(head)
+        and name not in spoken_for
+        and (numbers([head[name]]) is None or not (position or indexed or _fractional(head[name])))
+    ]
+    repeating = len(head) >= 20 and min(distinct.values(), default=len(head)) < 0.9 * len(head)
+    answered = repeating or (predictions and not alone) or any(map(_fractional, head.columns))
+    return likely[0] if likely and answered else None
+
+
+def _fractional(column: pa.ChunkedArray) -> bool:
+    values = numbers([column[:INSPECTED_ROWS]])
+    return values is not None and has_fractions(values)
+
+
+def _from_columns(name: str, source: str, table: pa.Table, kind: Kind | None, alone: bool) -> list[Output]:
+    names = table.column_names if table.num_columns > 1 else [name]
+    head = None if kind == "classes" else numbers(table[:INSPECTED_ROWS].columns)
+    one_hot = head is not None and len(names) > 1 and not alone and sums_to_one(head)
+    if head is None or not (kind or one_hot or has_fractions(head)):
+        members = [
+            Output(n, source, "classes", answers=coded(c)) for n, c in zip(names, table.columns, strict=True)
+        ]
+        _check_classes(table, members, kind)
+        return members
+    if (matrix := numbers(table.columns)) is None:
+        raise _mixed(source, table)
+    if len(names) == 1 or (alone and kind != "embeddings" and not sums_to_one(head)):
+        return [binary(member, source, column, kind) for member, column in zip(names, matrix.T, strict=True)]
+    if not kind and (np.nanmin(head) < 0 or np.nansum(head, axis=1).max() > 1.05):
+        raise unclear(source)
+    return [Output(name, source, kind or "probabilities", matrix=matrix, classes=[spelled(n) for n in names])]
+
+
+def _check_classes(table: pa.Table, members: list[Output], kind: Kind | None) -> None:
+    header, source = table.column_names, members[0].source
+    values = [member.answers.values for member in members if member.answers]
+    numbered = header == [str(number) for number in range(len(header))]
+    if not numbered and all(spelled(name) in seen for name, seen in zip(header, values, strict=True)):
+        raise InputError(f"{source} starts with predictions. Add a first row that names its columns.")
+    scores = (
+        sum(text[:2] in ("0.", "0,") for text in seen if text) > max(2, len(seen) / 2) for seen in values
+    )
+    if kind != "classes" and (kind or any(scores)):
+        raise _mixed(source, table)
+
+
+def _mixed(source: str, table: pa.Table) -> InputError:
+    wordy = listed(name for name in table.column_names if numbers([table[name]]) is None)
+    return InputError(
+        f"{source} mixes scores with text, in column {wordy}. Keep the ids, and either the predicted classes "
+        "or a score for each class; leave a missing score empty."
+    )
+
+
+def _from_long_table(source: str, ids: pa.Array, workers: Coded, labels: Coded) -> Iterator[Output]:
+    encoded = ids.dictionary_encode(null_encoding="encode")
+    tasks, task_codes = encoded.dictionary, np.from_dlpack(encoded.indices).astype(int)
+    check_size(source, len(workers.values), len(tasks))
+    if None in workers.values:
+        raise InputError(f"{source} has rows that name no model. Fill them in, or remove them.")
+    pairs, counts = np.unique(workers.codes.astype(np.int64) * len(tasks) + task_codes, return_counts=True)
+    if counts.max() > 1:
+        worker, task = divmod(pairs[counts.argmax()], len(tasks))
+        raise InputError(
+            f"{source} has {counts.max()} answers of {workers.values[worker]} for {tasks[task]}. Keep one."
+        )
+    codes = np.full((len(workers.values), len(tasks)), len(labels.values), np.int32)
+    codes[workers.codes, task_codes] = labels.codes
+    for worker, row in zip(workers.values, codes, strict=True):
+        used, positions = np.unique(row, return_inverse=True)
+        values = [labels.values[code] if code < len(labels.values) else None for code in used]
+        yield Output(str(worker), source, "classes", tasks, Coded(values, positions))
