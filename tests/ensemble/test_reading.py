@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
@@ -86,7 +87,6 @@ def test_ids_are_found_under_any_name_in_any_column(header, rows):
 
 
 def test_pandas_objects_are_aligned_by_index_and_by_class():
-    pd = pytest.importorskip("pandas")
     assert_clean(
         {
             name: pd.Series(votes).sample(frac=1, random_state=ord(name)) if name != "a" else pd.Series(votes)
@@ -104,7 +104,6 @@ def test_pandas_objects_are_aligned_by_index_and_by_class():
 
 
 def test_labels_in_pandas_objects_find_their_samples():
-    pd = pytest.importorskip("pandas")
     truth, table = POOL.truth[:200], pd.DataFrame({"id": IDS} | VOTES)
     exact = {name: np.mean(votes == truth) for name, votes in VOTES.items()}
     by_id = pd.Series(truth, IDS).sample(frac=1, random_state=0)
