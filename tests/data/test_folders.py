@@ -256,3 +256,19 @@ def test_too_many_files_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_FILES", 8)
     with pytest.raises(InputError, match="limit of 8 files"):
         load(write(tmp_path, paths("a", "b")))
+
+
+def test_segmentation_masks_are_not_images_of_their_class(tmp_path):
+    images = [*paths("covid/images", "normal", "mask"), "normal/only_mask.png"]
+    masks = [*paths("covid/Masks"), "normal/0_mask.png", "normal/0_mask_1.png"]
+    data = load(write(tmp_path, images + masks))
+    assert data.classes == ("covid", "mask", "normal")
+    assert sorted([*data.train.names, *data.test.names]) == sorted(images)
+    assert {each.path: each.reason for each in data.skipped} == dict.fromkeys(masks, "a segmentation mask")
+    assert "subfolders" not in said(data)
+
+
+def test_versions_of_one_dataset_side_by_side_get_a_warning(tmp_path):
+    data = load(write(tmp_path, paths("colour/apple", "colour/pear", "grey/apple", "grey/pear")))
+    [warning] = [finding for finding in data.findings if finding.warning]
+    assert "'apple', 'pear'" in warning.message

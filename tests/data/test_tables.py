@@ -208,3 +208,11 @@ def test_a_split_column_with_its_own_word_for_training(folder):
     data = load(write(folder, {"labels.csv": "\n".join(["file,label,split", *rows])}))
     assert list(data.test.names) == list(TRUTH)[14:]
     assert "'learn' serves" in said(data)
+
+
+def test_a_list_of_suspects_beside_the_table_is_not_taken_for_labels(tmp_path):
+    rows = "".join(f"{path},{label}\n" for path, label in TRUTH.items())
+    suspects = "path,split,label,suggested,margin\nimages/000.png,train,cat,dog,1.5\n"
+    write(write(tmp_path, list(TRUTH)), {"labels.csv": "file,label\n" + rows, "doubts.csv": suspects})
+    data = load(tmp_path)
+    assert labelled(data, "train") | labelled(data, "test") == TRUTH

@@ -1,5 +1,7 @@
 """A folder for each class, perhaps in a folder for each split, under any wrapping folders."""
 
+import posixpath
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +15,9 @@ from foretrain.data.listing import Listing
 from foretrain.data.roles import Role, is_only_a_split_name, role_of
 from foretrain.data.trees import Files, Tree
 from foretrain.data.words import LAYOUTS, listed
+
+_MASK_FOLDERS = {"mask", "masks"}
+_MASK_ENDING = re.compile(r"[-_ ]mask([-_ ]?\d+)?$", re.IGNORECASE)
 
 
 @dataclass(eq=False)
@@ -77,7 +82,8 @@ def read_folders(tree: Tree, images: list[str]) -> Listing:
         raise InputError(f"{tree.path} has images, but not in two or more class folders. {LAYOUTS}")
     if 2 * len(top.files) > len(images):
         raise InputError(f"Most images of {tree.path} lie in no class folder. {LAYOUTS}")
-    names = [name for name in images if name in placed]
+    masks = {name for folder in class_folders for name in _masks(folder)}
+    names = [name for name in images if name in placed and name not in masks]
     return Listing(
         layout,
         Files(tree, names),
@@ -85,9 +91,29 @@ def read_folders(tree: Tree, images: list[str]) -> Listing:
         [printable(placed[name][1]) for name in names],
         findings=_nesting_findings(class_folders),
         skipped=[
-            Skipped(printable(name), "outside the class folders") for name in images if name not in placed
+            Skipped(printable(name), "a segmentation mask" if name in masks else "outside the class folders")
+            for name in images
+            if name in masks or name not in placed
         ],
     )
+
+
+def _masks(class_folder: _Node) -> Iterator[str]:
+    """As in benign/masks/1.png beside benign/images/, or benign/1_mask.png beside benign/1.png."""
+    for node in class_folder.descend():
+        for name in _mask_folders(node):
+            yield from node.folders[name].images
+        if any("mask" in name.casefold() for name in node.files):
+            stems = [posixpath.splitext(name)[0] for name in node.files]
+            unmarked = {stem for stem in stems if not _MASK_ENDING.search(stem)}
+            for name, stem in zip(node.files, stems, strict=True):
+                if stem not in unmarked and _MASK_ENDING.sub("", stem) in unmarked:
+                    yield name
+
+
+def _mask_folders(node: _Node) -> set[str]:
+    has_images = "images" in map(str.casefold, node.folders)
+    return {name for name in node.folders if has_images and name.casefold() in _MASK_FOLDERS}
 
 
 def _nest(images: list[str]) -> _Node:
@@ -165,9 +191,15 @@ def _find_splits(tree: Tree, root: _Node) -> dict[str, _Node]:
 
 
 def _nesting_findings(class_folders: list[_Node]) -> list[Finding]:
-    nested = [printable(folder.path) for folder in class_folders if len(folder.folders) > 1]
+    inside = {folder: frozenset(folder.folders) - _mask_folders(folder) for folder in class_folders}
+    nested = [printable(folder.path) for folder, names in inside.items() if len(names) > 1]
     if not nested:
         return []
     message = f"The images in the subfolders of {listed(nested, 3)} belong to those classes."
+    # As in color/apple and grayscale/apple: versions of one dataset look like this too.
+    if alike := len(set(inside.values())) == 1:
+        message += (
+            f" Each holds the same ones: {listed(map(printable, sorted(inside[class_folders[0]])), 3)}."
+        )
     advice = "If the subfolders are the classes, give the path of the folder that holds them."
-    return [Finding(message, advice, warning=len(nested) < len(class_folders))]
+    return [Finding(message, advice, warning=alike or len(nested) < len(class_folders))]

@@ -25,6 +25,7 @@ from foretrain.data.words import counted, listed
 
 _TRIED_CELLS = 50
 _NOT_LABELS = {"submission", "predictions", "preds"}  # their labels are made up
+_SUSPECTS_COLUMNS = {"label", "suggested", "margin"}  # of what `estimate --suspects` writes
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def read_tables(tree: Tree, names: list[str], images: list[str], columns: Column
     finder = Finder(tree)
     parts: list[_Part] = []
     unread: list[InputError] = []
-    for name in sorted(names, key=lambda name: not is_for_training(split_in(name))):
+    for name in sorted(names, key=lambda name: (not is_for_training(split_in(name)), not split_in(name))):
         if images and _NOT_LABELS & set(words_of(posixpath.basename(name))):
             continue
         try:
@@ -114,6 +115,8 @@ def _open(finder: Finder, name: str, *, required: bool) -> _Table | None:
             return None
         file.seek(0)
         table = read_table(where, content=file.read())
+    if not required and _SUSPECTS_COLUMNS.issubset(table.column_names):
+        return None
     tried = range(0, len(table), max(1, len(table) // _TRIED_CELLS))
     samples = {column: [table[column][row].as_py() for row in tried] for column in table.column_names}
     full_names = [column for column, cells in samples.items() if any(map(_has_suffix, cells))]
