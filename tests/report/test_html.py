@@ -31,11 +31,22 @@ def test_the_report_refers_to_nothing_outside_itself(forecast, tmp_path):
     targets = re.findall(r'(?:src|href)="([^"]*)"', page)
     assert targets and all(target.startswith(("data:image/png", "#")) for target in targets)
     assert "The 25 most confused classes" in page
+    assert "Seed: 0 · Effort: quick · Device: " in page and "False" not in page
 
 
 def test_the_terminal_shows_names_as_text(forecast, capsys):
     print_result(replace(forecast, name=HOSTILE[2]))
     assert "$x^$ \ufffd[31m[/bold]" in capsys.readouterr().out
+
+
+def test_a_narrow_terminal_wraps_at_spaces_before_it_cuts_a_name(forecast, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    name = "Tomato___Spider_mites_Two-spotted_mite"
+    hard = replace(forecast.hardest_classes[0], name=name, taken_for="a leaf with some early blight")
+    print_result(replace(forecast, hardest_classes=[hard]))
+    shown = capsys.readouterr().out
+    assert name in shown and "blight" in shown
+    assert max(map(len, shown.splitlines())) <= 80
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")

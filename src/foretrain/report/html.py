@@ -5,6 +5,7 @@ import html
 import io
 import os
 import warnings
+from collections.abc import Iterator
 
 import jinja2
 import matplotlib
@@ -31,8 +32,18 @@ def to_html(result: Result) -> str:
     templates = jinja2.Environment(loader=jinja2.PackageLoader("foretrain.report"), autoescape=True)
     templates.filters.update(svg=_svg, png=_png, kind=lambda block: type(block).__name__)
     return templates.get_template("page.html").render(
-        page=page_of(result), result=result, version=__version__
+        page=page_of(result), settings=_settings(result), version=__version__
     )
+
+
+def _settings(result: Result) -> Iterator[str]:
+    """In words, without those that are off."""
+    for key, value in {"seed": result.seed, **result.settings}.items():
+        name = key.replace("_", " ").capitalize()
+        if isinstance(value, list | tuple):
+            value = ", ".join(map(str, value)) or None
+        if value is not None and value is not False:
+            yield f"{name}: {'yes' if value is True else value}"
 
 
 def write_report(result: Result, path: str | os.PathLike[str]) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from foretrain.data.checking import Check, CopyGroup
+from foretrain.data.words import counted
 from foretrain.report.page import Block, Gallery, Heading, Page, Paragraph, Table, view
 
 _LISTED = 1000  # rows of a table in the report; JSON has them all
@@ -27,7 +28,7 @@ def _contents(result: Check) -> Iterator[Block]:
             ("Size", f"typically {result.native_side:,} px on the shorter side"),
             ("Resized", f"to 32 px: {result.preprocessing.resize}"),
             ("Skipped", f"{len(result.skipped):,}"),
-            ("Leaked", f"{result.leaked:,} of the test images have a copy in train"),
+            ("Leaked", f"{counted(result.leaked, 'test image')} with a copy in train"),
         ],
     )
     rows = [(each.name, f"{each.n_train:,}", f"{each.n_test:,}") for each in result.class_counts]

@@ -60,9 +60,9 @@ def _place(forecast: Forecast) -> str:
     above = [entry for entry in known if entry[0] > forecast.accuracy.value]
     nearest = ([max(below)] if below else []) + ([min(above)] if above else [])
     names = " and ".join(f"{name} ({percent(accuracy)})" for accuracy, name in nearest)
-    return (
-        f"easier than {len(below)} of {len(known)}; {'between' if below and above else 'nearest is'} {names}"
-    )
+    if below and above:
+        return f"easier than {len(below)} of {len(known)}; between {names}"
+    return f"{'easier' if below else 'harder'} than all {len(known)}; nearest is {names}"
 
 
 def _more_data(forecast: Forecast) -> Iterator[Block]:
