@@ -1,5 +1,8 @@
 import csv
 import json
+import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +11,7 @@ import torch
 from PIL import Image
 
 import foretrain
+from foretrain.data.decoding import Decoder
 from foretrain.data.digits import digits
 from foretrain.forecast import efforts, forecasting
 
@@ -58,7 +62,7 @@ def test_twenty_images_give_a_wide_interval_and_say_why():
     forecast = foretrain.estimate(shades(20), **QUICK)
     assert forecast.accuracy.width > 0.4
     assert "With 16 training images" in messages(forecast)
-    assert "Only 4 of the test images" in messages(forecast)
+    assert "only 4 test images" in messages(forecast)
 
 
 def test_a_thousand_classes_work_and_are_out_of_range():
@@ -217,3 +221,52 @@ def test_bad_requests_are_refused(command, tmp_path):
 def test_a_gpu_and_a_cpu_agree(data):
     on_cpu, on_gpu = (foretrain.estimate(data, device=device).accuracy.value for device in ("cpu", "cuda"))
     assert on_cpu == pytest.approx(on_gpu, abs=0.01)
+
+
+def test_column_flags_leave_a_dataset_sampled_and_cached(command, folder, monkeypatch):
+    files = sorted(folder.rglob("*.png"))
+    rows = [f"{path.relative_to(folder)},{row % 2},{row % 3}" for row, path in enumerate(files)]
+    (folder / "table.csv").write_text("\n".join(["file,two,three", *rows]), encoding="utf-8")
+    monkeypatch.setattr(efforts.Effort, "most_images", 30)
+    decoded, gather = [], Decoder.gather
+
+    def counting(decoder, wanted, progress):
+        decoded.append(sum(map(len, wanted)))
+        return gather(decoder, wanted, progress)
+
+    monkeypatch.setattr(Decoder, "gather", counting)
+    words = "estimate", folder, "--effort", "quick", "--json", "--label-column"
+    results = [json.loads(command(*words, column)[1]) for column in ("two", "three", "two")]
+    assert [result["dataset"]["classes"] for result in results] == [2, 3, 2]
+    assert decoded == [30 + 18] * 2
+
+
+def test_a_numpy_seed_is_a_seed_and_others_are_refused():
+    plain = foretrain.estimate(shades(20), seed=3, cache=False, **QUICK)
+    assert foretrain.estimate(shades(20), seed=np.int64(3), cache=False, **QUICK) == plain
+    for seed in (-1, None, 1.5, 2**70):
+        with pytest.raises(foretrain.InputError, match="whole number"):
+            foretrain.estimate(shades(20), seed=seed)
+
+
+@pytest.mark.parametrize("flag", ["--report", "--suspects"])
+def test_a_file_that_cannot_be_written_is_refused_before_the_work(command, tmp_path, flag):
+    (tmp_path / "file").touch()
+    for path in (tmp_path, tmp_path / "file" / "below" / "out"):
+        code, _, error = command("estimate", tmp_path / "absent", flag, path)
+        assert code == 2 and "Cannot write" in error
+
+
+def test_a_report_never_replaces_a_dataset(command, folder, tmp_path):
+    (tmp_path / "first.zip").write_bytes(b"mine")
+    assert command("check", "--report", tmp_path / "first.zip", folder)[0] == 2
+    assert (tmp_path / "first.zip").read_bytes() == b"mine"
+
+
+def test_a_closed_pipe_keeps_the_report_and_a_narrow_encoding_the_names(folder, tmp_path):
+    words = [sys.executable, "-m", "foretrain", "check", folder]
+    narrow = subprocess.run(words, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert narrow.returncode == 0 and "고양이".encode("cp1252", "backslashreplace") in narrow.stdout
+    with subprocess.Popen([*words, "--report", tmp_path / "r.html"], stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert "</html>" in (tmp_path / "r.html").read_text(encoding="utf-8")

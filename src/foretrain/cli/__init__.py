@@ -4,6 +4,7 @@ Commands import their work inside their bodies, which keeps `--help` quick.
 """
 
 import gc
+import sys
 
 import typer
 
@@ -44,6 +45,7 @@ def main() -> None:
 def run() -> None:
     """`main` in a process of its own. Collecting torch's many objects would cost a tenth of a forecast."""
     gc.set_threshold(200_000)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # for names in any script
     try:
         main()
     finally:

@@ -18,7 +18,7 @@ from foretrain.cli.options import (
 )
 from foretrain.cli.output import progress_bar, show
 from foretrain.core.errors import InputError
-from foretrain.core.files import refuse_inside
+from foretrain.core.files import check_writable, refuse_inside
 
 app = typer.Typer()
 
@@ -79,18 +79,17 @@ def estimate(
         raise InputError("--suspects is for one dataset, without --cluster. Run `estimate` on each in turn.")
     if suspects:
         refuse_inside(suspects, data[0])
+        check_writable(suspects)
     options: dict[str, Any] = {"effort": effort, "pretrained": pretrained, "seed": seed, "device": device}
     options |= {"keep_leaked": keep_leaked, "cache": not no_cache}
+    sources = [with_columns(path, image_column, label_column, split_column) for path in data]
     with progress_bar() as progress:
-        sources = (
-            with_columns(path, image_column, label_column, split_column, seed, progress) for path in data
-        )
         if len(data) > 1 or cluster:
             comparison = estimating.compare(sources, cluster=cluster, progress=progress, **options)
             result = comparison if len(data) > 1 else comparison.forecasts[0]
         else:
             result = estimating.estimate(
-                next(sources), all_suspects=bool(suspects), progress=progress, **options
+                sources[0], all_suspects=bool(suspects), progress=progress, **options
             )
             if suspects:
                 result.write_suspects(suspects)

@@ -14,17 +14,25 @@ if TYPE_CHECKING:
 
 
 def show(result: "Result", as_json: bool, report: Path | None = None) -> None:
+    """The report is written first, so that a closed pipe, as after `| head`, does not lose it."""
+    try:
+        if report:
+            from foretrain.report.html import write_report
+
+            write_report(result, report)
+    finally:
+        _print(result, as_json)
+    if report:
+        print(f"Wrote {report}", file=sys.stderr)
+
+
+def _print(result: "Result", as_json: bool) -> None:
     if as_json:
         print(json.dumps(result.to_dict(), indent=2))
     else:
         from foretrain.report.terminal import print_result
 
         print_result(result)
-    if report:
-        from foretrain.report.html import write_report
-
-        write_report(result, report)
-        print(f"Wrote {report}", file=sys.stderr)
 
 
 @contextmanager
@@ -36,7 +44,7 @@ def progress_bar() -> Iterator[Progress]:
     import rich.progress
     from rich.console import Console
 
-    with rich.progress.Progress(
+    bar = rich.progress.Progress(
         rich.progress.TextColumn("{task.description}", markup=False),
         rich.progress.BarColumn(),
         rich.progress.TaskProgressColumn(),
@@ -44,12 +52,16 @@ def progress_bar() -> Iterator[Progress]:
         console=Console(stderr=True),
         transient=True,
         refresh_per_second=5,
-    ) as bar:
-        task = bar.add_task("Starting", total=None)
+    )
+    task = bar.add_task("Starting", total=None)
 
-        def advance(stage: str, done: int, total: int) -> None:
-            if stage != bar.tasks[0].description:
-                bar.reset(task, description=stage)
-            bar.update(task, completed=done, total=total)
+    def advance(stage: str, done: int, total: int) -> None:
+        if stage != bar.tasks[0].description:
+            bar.reset(task, description=stage)
+        bar.update(task, completed=done, total=total)
 
+    try:  # not `with`: Ctrl-C while the bar starts would leave the cursor hidden
+        bar.start()
         yield advance
+    finally:
+        bar.stop()

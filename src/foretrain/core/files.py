@@ -1,6 +1,7 @@
 """Where foretrain keeps its own files, and how it writes any file."""
 
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,7 +37,22 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}. Choose another path.") from error
+        raise _unwritable(path, error.strerror or error) from error
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Refuse now what `replacing` would refuse once the work is done."""
+    target = Path(path).resolve()
+    try:
+        if target.is_dir():
+            raise _unwritable(path, "it is a folder")
+        tempfile.TemporaryFile(dir=next(folder for folder in target.parents if folder.exists())).close()
+    except OSError as error:
+        raise _unwritable(path, error.strerror or error) from error
+
+
+def _unwritable(path: str | os.PathLike[str], cause: object) -> InputError:
+    return InputError(f"Cannot write {path}: {cause}. Choose another path.")
 
 
 def refuse_inside(out: str | os.PathLike[str], source: object) -> None:

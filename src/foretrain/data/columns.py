@@ -1,5 +1,6 @@
 """Which column of a table holds the images, the labels and the splits."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -43,6 +44,19 @@ class Columns:
         raise InputError(
             f"{where} has no column '{wanted}'. Give --{kind}-column one of {listed(names, 20)}."
         )
+
+
+@dataclass(frozen=True)
+class PathWithColumns(os.PathLike[str]):
+    """A dataset's path that carries the user's choices to `load`, through whatever takes a path."""
+
+    path: os.PathLike[str]
+    columns: Columns
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+    __str__ = __fspath__
 
 
 def usual(kind: str, names: Sequence[str]) -> list[str]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import xxhash
 
+from foretrain.data.columns import PathWithColumns
 from foretrain.data.files import IDX_NAME, IMAGE_SUFFIXES, TABLE_SUFFIXES, companions, existing, suffix, walk
 
 MAX_HASHED_FILES = 20_000
@@ -15,7 +16,7 @@ _CIFAR_NAMES = ("batches.meta.txt", "fine_label_names.txt")
 
 
 def fingerprint(source: str | os.PathLike[str]) -> str:
-    """A hash of the names and contents of the files that `load` may read.
+    """A hash of the names and contents of the files that `load` may read, and of the chosen columns.
 
     Reading them all would take longer than a forecast once they are many or large, so then each file's size
     and times of change stand for its content. Other files, such as a report beside the data, do not count.
@@ -31,7 +32,9 @@ def fingerprint(source: str | os.PathLike[str]) -> str:
     stats = list(map(_stat, full_names))
     by_content = len(names) <= MAX_HASHED_FILES and sum(size for size, *_ in stats) <= MAX_HASHED_BYTES
     marks = list(map(_content_hash, full_names, stats)) if by_content else stats
-    return xxhash.xxh3_128_hexdigest(ascii((os.path.abspath(path), names, marks)).encode())  # noqa: PTH100
+    columns = source.columns if isinstance(source, PathWithColumns) else None
+    whole = os.path.abspath(path), columns, names, marks  # noqa: PTH100
+    return xxhash.xxh3_128_hexdigest(ascii(whole).encode())
 
 
 def _may_be_read(name: str) -> bool:

@@ -10,8 +10,9 @@ import numpy as np
 from foretrain.core.errors import InputError
 from foretrain.core.progress import Progress, silent
 from foretrain.core.result import Finding
+from foretrain.core.seeds import checked_seed
 from foretrain.data import holdout
-from foretrain.data.columns import Columns
+from foretrain.data.columns import Columns, PathWithColumns
 from foretrain.data.copies import copy_groups
 from foretrain.data.dataset import Dataset, Origin, Rest, Skipped, Split
 from foretrain.data.decoding import Decoded, Decoder
@@ -58,7 +59,7 @@ def load(
     """
     if any(most is not None and most < 1 for most in (max_train, max_test)):
         raise InputError("max_train and max_test must be 1 or more. Leave them out to read every image.")
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(checked_seed(seed))
     if isinstance(source, Dataset):
         if labels is not None or test is not None:
             raise InputError("A Dataset has its own labels and test split. Give it alone.")
@@ -67,6 +68,8 @@ def load(
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     where = str(path or "The dataset")
     columns = Columns(image_column, label_column, split_column)
+    if isinstance(source, PathWithColumns):
+        columns = source.columns
     listing = read_source(source, labels, columns, "" if test is None else "train")
     if test is not None:
         listing = join([listing, read_source(test, None, columns, "test")])

@@ -1,13 +1,14 @@
 """`estimate` and `compare`. A cached forecast imports neither torch nor the readers."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
 from foretrain.core.cache import cached
 from foretrain.core.errors import InputError
 from foretrain.core.progress import Progress, silent
+from foretrain.core.seeds import checked_seed
 from foretrain.data.dataset import Dataset
 from foretrain.data.fingerprint import fingerprint
 from foretrain.forecast.efforts import EFFORTS, effort_named
@@ -34,9 +35,7 @@ def estimate(
     also measures a linear classifier on a frozen backbone. `keep_leaked` scores test images that have a copy
     in train. `all_suspects` looks for wrong labels among all the decoded training images, not just 5,000.
     """
-    request = Request(
-        effort_named(effort).name, seed, device and str(device), pretrained, keep_leaked, all_suspects
-    )
+    request = _request(effort, seed, device, pretrained, keep_leaked, all_suspects)
     return _estimate(data, request, cache=cache, progress=progress)
 
 
@@ -55,7 +54,9 @@ def compare(
     """`estimate` for each of several datasets, here or on the Dask scheduler at `cluster`."""
     from foretrain.core.executors import run_jobs
 
-    request = Request(effort_named(effort).name, seed, device and str(device), pretrained, keep_leaked, False)
+    request = _request(effort, seed, device, pretrained, keep_leaked, False)
+    if isinstance(datasets, str | os.PathLike | Mapping | Dataset):
+        raise InputError("compare takes a list of datasets. Give one, or call estimate.")
     if cluster and pretrained:
         raise InputError(
             "--pretrained reads the original files, which workers are not sent. Leave out --cluster."
@@ -71,7 +72,13 @@ def compare(
     forecasts = [forecast for _, forecast in sorted(outcomes, key=lambda outcome: outcome[0])]
     if not forecasts:
         raise InputError("There is no dataset to compare. Give one or more.")
-    return Comparison(seed=seed, settings=forecasts[0].settings, forecasts=forecasts)
+    return Comparison(seed=request.seed, settings=forecasts[0].settings, forecasts=forecasts)
+
+
+def _request(effort: str, seed: int, device: str | None, *switches: bool) -> Request:
+    return Request(
+        effort_named(effort).name, checked_seed(seed), device and str(device), *map(bool, switches)
+    )
 
 
 def _estimate(data: Any, request: Request, *, cache: bool, progress: Progress) -> Forecast:
@@ -81,6 +88,7 @@ def _estimate(data: Any, request: Request, *, cache: bool, progress: Progress) -
 
     def compute() -> Forecast:
         dataset = _loaded(data, request, progress) if on_disk else data
+        progress("Starting PyTorch", 0, 1)
         from foretrain.forecast.forecasting import forecast
 
         return forecast(dataset, request, progress)

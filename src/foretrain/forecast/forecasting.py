@@ -8,6 +8,7 @@ import numpy as np
 from foretrain.core.progress import Progress, silent
 from foretrain.core.result import Finding
 from foretrain.data.dataset import Dataset
+from foretrain.data.words import counted
 from foretrain.forecast import mistakes
 from foretrain.forecast.calibration import shipped
 from foretrain.forecast.efforts import EFFORTS
@@ -116,7 +117,7 @@ def _signal_findings(signals: Signals, effort: str) -> list[Finding]:
     if signals.n_test < _FEW_SCORED:
         findings.append(
             Finding(
-                f"Only {signals.n_test} of the test images could be scored, so the interval is wide.",
+                f"With only {counted(signals.n_test, 'test image')} to score, the interval is wide.",
                 "A few hundred would narrow it.",
                 warning=True,
             )
