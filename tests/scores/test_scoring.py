@@ -66,6 +66,13 @@ def test_defaults_are_the_papers_best(patterns, pixel_embedder):
     assert (probe.settings["net"], len(probe.by_epoch)) == ("deep-normalized", 10)
 
 
+def test_kmeans_warns_where_noise_would_score_high(patterns):
+    noise = patterns(classes=2, strength=0)
+    raw, reduced = (foretrain.score(noise, method="kmeans", input=kind) for kind in ("raw", "pca"))
+    assert raw.score > 0.9 and [finding.warning for finding in raw.findings] == [True]
+    assert not reduced.findings
+
+
 def test_fewer_epochs_are_an_early_stop(patterns):
     data = patterns(each=40)
     short, long = (foretrain.score(data, net="regular", epochs=epochs, device="cpu") for epochs in (2, 4))

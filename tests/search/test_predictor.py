@@ -104,3 +104,4 @@ def test_a_perfect_score_on_a_few_images_keeps_the_forecasts_doubt():
     profile = Profile(DatasetSummary(2, 6, 2), Interval(0.999, 0.32, 1.0), Baselines(0.5, 1.0, 1.0))
     predicted = Predictor(shipped_model(), profile).predict(NETS)
     assert max(net.accuracy.low for net in predicted) == pytest.approx(0.32)
+    assert max(net.accuracy.high for net in predicted) == 1

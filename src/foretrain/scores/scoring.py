@@ -179,7 +179,20 @@ def _kmeans(job: _Job) -> KMeansScore:
     points = job.inputs(train.images).reshape(len(train.labels), -1)
     metrics = agreement(train.labels, cluster(points, train.labels, job.progress))
     chosen = metrics[job.settings["metric"]]
-    return KMeansScore(score=chosen, metrics=metrics, samples=len(points), **job.shared_fields)
+    flattered = Finding(
+        "The classes have fewer images than the input has dimensions, so each image draws its own class's "
+        "starting centroid to itself, and even noise can score high.",
+        "Go by `--method probe`, or compare only datasets of this size.",
+        warning=True,
+    )
+    few = len(points) < points.shape[1] * len(np.unique(train.labels))
+    return KMeansScore(
+        score=chosen,
+        metrics=metrics,
+        samples=len(points),
+        findings=(flattered,) if few else (),
+        **job.shared_fields,
+    )
 
 
 def _frechet(job: _Job) -> FrechetScore:

@@ -109,8 +109,9 @@ class Predictor:
             # Doubt about a net is no reason to think that it far outdoes the reference nets.
             high = np.minimum(odds + above * deviation, np.maximum(odds, ceiling) + highest - ceiling)
             low = odds + below * deviation
-            if highest == logit(1):  # log-odds are cut off here, which hides half of the forecast's doubt
+            if highest == logit(1):  # log-odds are cut off here, which hides both ends of the forecast
                 low -= np.maximum(low - lowest, 0) / (1 + self.runs_here)
+                high[high >= highest] = np.inf
             bounds = sigmoid(np.stack([odds, low, high], axis=1))
             pairs = zip(bounds.tolist(), novelty.tolist(), strict=True)
             predicted += [Predicted(Interval(*bound), distance) for bound, distance in pairs]
