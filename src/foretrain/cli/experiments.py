@@ -59,7 +59,7 @@ def run(
 
     with progress_bar() as progress:
         result = run_experiments(
-            *(with_columns(path, image_column, label_column, split_column, seed, progress) for path in data),
+            *(with_columns(path, image_column, label_column, split_column) for path in data),
             count=count,
             max_macs=max_macs,
             seed=seed,

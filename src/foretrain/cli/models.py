@@ -61,7 +61,7 @@ def train(
 
     with progress_bar() as progress:
         result = training.train(
-            with_columns(data, image_column, label_column, split_column, seed, progress),
+            with_columns(data, image_column, label_column, split_column),
             architecture,
             out=out,
             recipe=recipe,

@@ -68,7 +68,7 @@ def score(
 
     with progress_bar() as progress:
         result = score(
-            options.with_columns(data, image_column, label_column, split_column, seed, progress),
+            options.with_columns(data, image_column, label_column, split_column),
             method=method,
             net=net,
             epochs=epochs,
@@ -125,7 +125,7 @@ def reference(
 
     with progress_bar() as progress:
         result = reference(
-            options.with_columns(data, image_column, label_column, split_column, seed, progress),
+            options.with_columns(data, image_column, label_column, split_column),
             nets=nets,
             recipe=recipe,
             epochs=epochs,

@@ -41,7 +41,7 @@ def predict(
     from foretrain.search import predicting
 
     with progress_bar() as progress:
-        source = with_columns(data, image_column, label_column, split_column, seed, progress)
+        source = with_columns(data, image_column, label_column, split_column)
         result = predicting.predict(
             source, architectures, seed=seed, device=device, cache=not no_cache, progress=progress
         )
@@ -74,7 +74,7 @@ def search(
 
     with progress_bar() as progress:
         result = searching.search(
-            with_columns(data, image_column, label_column, split_column, seed, progress),
+            with_columns(data, image_column, label_column, split_column),
             max_params=max_params,
             max_macs=max_macs,
             min_accuracy=min_accuracy,
