@@ -226,3 +226,30 @@ def test_arrays_that_cannot_be_used_are_refused():
     ):
         with pytest.raises(InputError, match=cause):
             rank_ensembles(files)
+
+
+@pytest.mark.parametrize("column", ["file", "photo"])
+def test_names_outrank_ids_that_only_count_the_rows(column):
+    tables = [shuffled({column: IDS, "prediction": votes}, seed) for seed, votes in enumerate(VOTES.values())]
+    assert_clean(
+        [
+            written(f"{name}.csv", {"id": np.arange(200)} | table)
+            for name, table in zip(VOTES, tables, strict=True)
+        ]
+    )
+
+
+@pytest.mark.parametrize("rest", [10, 12.5])
+def test_percentages_are_probabilities(rest):
+    def files(scale):
+        chances = {
+            name: (rest + (100 - 3 * rest) * np.eye(3, dtype=int)[votes]) / scale
+            for name, votes in VOTES.items()
+        }
+        return [
+            written(f"{name}.csv", {"id": IDS} | dict(zip("xyz", rows.T, strict=True)))
+            for name, rows in chances.items()
+        ]
+
+    (found, best), (expected, expected_best) = (summary(rank_ensembles(files(scale))) for scale in (1, 100))
+    assert (found, best) == (pytest.approx(expected), expected_best)

@@ -61,8 +61,13 @@ def from_table(
         )
         return
     indexes = index_columns(table)
-    if keys == indexes and (guess := _likely_ids(table.drop_columns(keys), alone, indexed=bool(keys))):
-        keys = [guess, *keys]
+    # Each file may number its own rows, so names are the safer thing to join on.
+    doubtful = (
+        keys[:1] if not alone and keys and numbers([table[keys[0]][:INSPECTED_ROWS]]) is not None else []
+    )
+    rest = table.drop_columns(keys if keys == indexes else doubtful)
+    if (keys == indexes or doubtful) and (guess := _likely_ids(rest, alone, indexed=bool(keys))):
+        keys = list(dict.fromkeys([guess, *keys]))
         findings.append(Finding(f"Took column {guess} of {source} as the samples' ids."))
     ids = ids_of(table[keys[0]]) if keys else None
     columns = [column for column in table.column_names if column not in keys[:1]]
@@ -119,6 +124,14 @@ def _fractional(column: pa.ChunkedArray) -> bool:
 def _from_columns(name: str, source: str, table: pa.Table, kind: Kind | None, alone: bool) -> list[Output]:
     names = table.column_names if table.num_columns > 1 else [name]
     head = None if kind == "classes" else numbers(table[:INSPECTED_ROWS].columns)
+    if head is not None and len(names) > 1 and kind != "embeddings" and sums_to_one(head / 100):
+        percentages = numbers(table.columns)
+        if percentages is not None:
+            return [
+                Output(
+                    name, source, "probabilities", matrix=percentages / 100, classes=list(map(spelled, names))
+                )
+            ]
     one_hot = head is not None and len(names) > 1 and not alone and sums_to_one(head)
     if head is None or not (kind or one_hot or has_fractions(head)):
         members = [

@@ -112,7 +112,12 @@ def _from_stack(source: str, array: np.ndarray, kind: Kind | None) -> list[Outpu
 
 
 def _from_array(name: str, source: str, values: Any, kind: Kind | None) -> Output:
-    array = np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise InputError(
+            f"{source} has rows of different lengths. Give each sample the same columns."
+        ) from error
     array = array[:, 0] if array.ndim == 2 and array.shape[1] == 1 and kind != "embeddings" else array
     if array.ndim == 1 and array.size and kind != "embeddings":
         if kind == "classes" or not has_fractions(array):
