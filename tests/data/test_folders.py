@@ -272,3 +272,9 @@ def test_versions_of_one_dataset_side_by_side_get_a_warning(tmp_path):
     data = load(write(tmp_path, paths("colour/apple", "colour/pear", "grey/apple", "grey/pear")))
     [warning] = [finding for finding in data.findings if finding.warning]
     assert "'apple', 'pear'" in warning.message
+
+
+def test_a_chosen_column_is_not_ignored_in_silence(tmp_path):
+    root = write(tmp_path, paths("cat", "dog"))
+    assert "'breed' played no part" in said(load(root, label_column="breed"))
+    assert "no part" not in said(load(root, label_column="folder"))

@@ -8,6 +8,8 @@ from foretrain.core.errors import InputError
 from foretrain.data.roles import Role, role_of, words_of
 from foretrain.data.words import listed
 
+FOLDER = "folder"  # as the label column, it stands for the class folders
+
 # Earlier groups win over later ones. Two columns of one group are ambiguous.
 _USUAL = {
     "image": (

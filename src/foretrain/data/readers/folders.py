@@ -8,6 +8,7 @@ from functools import cached_property
 
 from foretrain.core.errors import InputError
 from foretrain.core.result import Finding
+from foretrain.data.columns import FOLDER, Columns
 from foretrain.data.dataset import Skipped
 from foretrain.data.files import printable
 from foretrain.data.labels import name_labels
@@ -49,7 +50,7 @@ class _Node:
         return node
 
 
-def read_folders(tree: Tree, images: list[str]) -> Listing:
+def read_folders(tree: Tree, images: list[str], columns: Columns) -> Listing:
     placed: dict[str, tuple[str, str]] = {}  # each image's class and split
     class_folders: list[_Node] = []
 
@@ -89,7 +90,7 @@ def read_folders(tree: Tree, images: list[str]) -> Listing:
         Files(tree, names),
         name_labels(str(tree.path), [placed[name][0] for name in names]),
         [printable(placed[name][1]) for name in names],
-        findings=_nesting_findings(class_folders),
+        findings=_nesting_findings(class_folders) + _column_findings(columns),
         skipped=[
             Skipped(printable(name), "a segmentation mask" if name in masks else "outside the class folders")
             for name in images
@@ -203,3 +204,12 @@ def _nesting_findings(class_folders: list[_Node]) -> list[Finding]:
         )
     advice = "If the subfolders are the classes, give the path of the folder that holds them."
     return [Finding(message, advice, warning=alike or len(nested) < len(class_folders))]
+
+
+def _column_findings(columns: Columns) -> list[Finding]:
+    """No refusal, since one flag serves every dataset of a comparison."""
+    wanted = [name for name in (columns.image, columns.label, columns.split) if name and name != FOLDER]
+    if not wanted:
+        return []
+    message = f"No table was read, so the class folders give the labels and {listed(wanted)} played no part."
+    return [Finding(message, "To use a table, save it as CSV and give its path.", warning=True)]

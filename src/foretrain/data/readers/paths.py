@@ -111,4 +111,4 @@ def _read_images(tree: Tree, kinds: dict[str, list[str]], columns: Columns) -> L
         from foretrain.data.readers.tables import read_tables
 
         return read_tables(tree, tables, images, columns)
-    return read_folders(tree, images) if images else None
+    return read_folders(tree, images, columns) if images else None

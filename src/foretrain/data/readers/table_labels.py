@@ -3,13 +3,12 @@
 import posixpath
 from typing import Any
 
-from foretrain.data.columns import Columns, only, usual
+from foretrain.data.columns import FOLDER, Columns, only, usual
 from foretrain.data.labels import name_labels
 from foretrain.data.roles import role_of
 
 Cells = dict[str, list[Any]]
 
-FOLDER = "folder"
 """As the label column: the labels are the class folders, whatever a table says."""
 
 _MISSING = {"NaN", "nan", "NA", "N/A", "n/a", "NULL", "null", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?"}

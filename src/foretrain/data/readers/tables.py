@@ -67,7 +67,7 @@ def read_tables(tree: Tree, names: list[str], images: list[str], columns: Column
     unnamed = sorted(set(images).difference(*(part.files for part in parts)))
     if images and (not labelled or (2 * len(unnamed) > len(images) and not columns.label)):
         try:
-            listing = read_folders(tree, images)
+            listing = read_folders(tree, images, columns)
         except InputError:
             if not parts and not unread:
                 raise
