@@ -133,6 +133,13 @@ def test_changed_labels_head_the_suspects(data):
     assert sum(suspect.path in paths for suspect in forecast.suspects[:50]) >= 45
 
 
+def test_changed_labels_are_found_before_a_small_dataset_is_known_by_heart(data):
+    small = data.train.subset(slice(0, 1400, 10))
+    labels = np.where(np.arange(140) < 14, (small.labels + 3) % 10, small.labels)
+    forecast = foretrain.estimate(replace(data, train=replace(small, labels=labels)), **QUICK)
+    assert len(set(small.names[:14]) & {suspect.path for suspect in forecast.suspects[:20]}) >= 7
+
+
 @pytest.fixture
 def folder(tmp_path):
     """Two classes that cannot be told apart, with names that are markup and a formula, and a plain third."""

@@ -95,7 +95,7 @@ def forecast(given: Dataset, request: Request, progress: Progress = silent) -> F
 def _steps_before_memorising(probe: Training) -> int:
     """When to judge the labels. The end is best, unless by then the probe knows the wrong ones by heart."""
     epoch = len(probe.examples) / probe.recipe.batch
-    return probe.steps if probe.steps <= 12 * epoch else max(20, round(7 * epoch))
+    return probe.steps if probe.steps <= 12 * epoch else max(6, round(7 * epoch))
 
 
 def _doubts(
