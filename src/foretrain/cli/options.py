@@ -40,8 +40,6 @@ LabelColumn = Annotated[
 SplitColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of train and test.")]
 
 
-def with_columns(
-    data: Path, image: str | None, label: str | None, split: str | None, *_: object
-) -> os.PathLike[str]:
+def with_columns(data: Path, image: str | None, label: str | None, split: str | None) -> os.PathLike[str]:
     """DATA with the column flags. It stays a path, so it is still sampled and cached as one."""
     return PathWithColumns(data, Columns(image, label, split)) if image or label or split else data
