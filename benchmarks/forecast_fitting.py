@@ -58,7 +58,7 @@ class Problem:
         )
         intercept = float(fitted[0] - raw @ mean)
         named = {name: Term(*term) for name, term in zip(self.names, terms, strict=False)}
-        return Linear(intercept, named, floor=float((intercept + features @ raw).min()))
+        return Linear(intercept, named, floor=float(np.quantile(targets, 0.05)))
 
     def left_out(self, families: np.ndarray, count: int, penalty: float) -> np.ndarray:
         """Each row's fitted target, from the other families."""

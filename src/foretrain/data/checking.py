@@ -8,6 +8,7 @@ import numpy as np
 
 from foretrain.core.progress import Progress, silent
 from foretrain.core.result import NOT_IN_JSON, Finding, Result
+from foretrain.core.seeds import checked_seed
 from foretrain.data.copies import find_copies, leaked_rows
 from foretrain.data.dataset import Dataset, DatasetSummary, Preprocessing, Skipped
 from foretrain.data.loading import load
@@ -86,6 +87,7 @@ def check(
     progress: Progress = silent,
 ) -> Check:
     """Read every image of anything that `load` takes, and report on classes, skipped files and copies."""
+    seed = checked_seed(seed)
     columns: dict[str, Any] = {
         "image_column": image_column,
         "label_column": label_column,

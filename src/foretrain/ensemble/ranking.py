@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from foretrain.core.errors import InputError
 from foretrain.core.progress import Progress, silent
 from foretrain.core.result import Finding
+from foretrain.core.seeds import checked_seed
 from foretrain.ensemble.assessment import CONSTANT, UNINFORMATIVE, Assessment
 from foretrain.ensemble.bound import ClassSizes, certify
 from foretrain.ensemble.calibration import Calibration, shipped
@@ -51,6 +52,7 @@ def rank_ensembles(
     true classes: a mapping from id or row number, a path, or an array with None or NaN for the rest.
     Any of the three ways to give class sizes adds the combinatorial bound.
     """
+    seed = checked_seed(seed)
     if rank_by not in ("accuracy", "bound") or top < 1:
         raise InputError("Rank by accuracy or by bound, and keep at least one ensemble.")
     findings: list[Finding] = []

@@ -33,7 +33,7 @@ class Term:
 class Linear:
     intercept: float
     terms: dict[str, Term]
-    floor: float  # the least value on the fitted data; a strange mix of features may not go under it
+    floor: float  # deep nets seldom fall further under the probe, whatever a strange mix of features says
 
     def __call__(self, features: Mapping[str, float]) -> float:
         value = self.intercept + sum(

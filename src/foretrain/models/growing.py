@@ -9,6 +9,7 @@ from foretrain.core.errors import InputError
 from foretrain.core.executors import run_jobs
 from foretrain.core.progress import Progress, silent
 from foretrain.core.result import Finding
+from foretrain.core.seeds import checked_seed
 from foretrain.data.loading import load
 from foretrain.experiments.database import add_runs, database_path, own_runs
 from foretrain.experiments.plans import Plan
@@ -39,6 +40,7 @@ def run_experiments(
 
     Runs that the database holds are not repeated, so the same call finishes one that was stopped.
     """
+    seed = checked_seed(seed)
     max_macs = read_count(max_macs, "--max-macs") or MAX_MACS
     architectures = _sample(count, max_macs, seed)
     add_runs([])  # a database that cannot be written should fail before the training, not after

@@ -9,6 +9,7 @@ from foretrain.core.errors import InputError
 from foretrain.core.files import refuse_inside
 from foretrain.core.progress import Progress, silent
 from foretrain.core.result import Finding
+from foretrain.core.seeds import checked_seed
 from foretrain.data.dataset import Dataset
 from foretrain.data.loading import load
 from foretrain.experiments.database import add_runs
@@ -48,6 +49,7 @@ def train(
     the length are those of the measured runs, and `flip` is judged from the training images. The same call
     resumes one that was stopped. Without `forecast`, the run is also left out of the experiment database.
     """
+    seed = checked_seed(seed)
     net, chosen_recipe = read_net(architecture), read_recipe(recipe, steps, epochs)
     runner = Runner(str(pick_device(device)), cache, progress)
     if out is not None:

@@ -9,6 +9,7 @@ from typing import Any
 from foretrain.core.errors import InputError
 from foretrain.core.executors import run_jobs
 from foretrain.core.progress import Progress, silent
+from foretrain.core.seeds import checked_seed
 from foretrain.data.loading import load
 from foretrain.experiments.running import scored_splits
 from foretrain.nets.named import listed_name
@@ -43,6 +44,7 @@ def reference(
     `nets` are names, or the sets `corpus`, `paper` and `all`. With `cache`, finished runs are saved and a
     stopped one resumes. `announce` is given the expected times before any training starts.
     """
+    seed = checked_seed(seed)
     names = _net_names(nets)
     chosen = replace(RECIPES[choice("--recipe", recipe, RECIPES)], flip=flip)
     best = min(count("--best", best, 1), len(names))

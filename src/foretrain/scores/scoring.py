@@ -12,6 +12,7 @@ from foretrain.core.cache import cached
 from foretrain.core.errors import InputError
 from foretrain.core.progress import Progress, silent
 from foretrain.core.result import Finding
+from foretrain.core.seeds import checked_seed
 from foretrain.data.dataset import Dataset, DatasetSummary
 from foretrain.data.loading import load
 from foretrain.nets.cost import cost
@@ -53,6 +54,7 @@ def score(
     takes `input` and `metric`; `frechet` takes `dimensions`, `per_class` and `samples`. Each defaults to the
     configuration that the paper found best.
     """
+    seed = checked_seed(seed)
     settings = settings_for(
         method,
         net=net,
@@ -76,6 +78,7 @@ def frechet_score(
     embeddings: ArrayLike, labels: ArrayLike, *, seed: int = 0, progress: Progress = silent
 ) -> FrechetScore:
     """The Fréchet score from embeddings (N, D) of your own, all of which are used, and their labels (N,)."""
+    seed = checked_seed(seed)
     points, marks = np.asarray(embeddings), np.asarray(labels)
     if points.ndim != 2 or marks.shape != points.shape[:1] or not points.size:
         raise InputError(

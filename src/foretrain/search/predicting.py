@@ -8,6 +8,7 @@ from foretrain.core.cache import cached
 from foretrain.core.errors import InputError
 from foretrain.core.progress import Progress, silent
 from foretrain.core.result import Finding
+from foretrain.core.seeds import checked_seed
 from foretrain.data.dataset import Dataset
 from foretrain.data.fingerprint import fingerprint
 from foretrain.data.loading import load
@@ -43,6 +44,7 @@ def predict(
     `data` is anything that `load` reads. `architectures` is one or a list of: an ARCH file, a net's name,
     a list of layer records or of their dicts, or a candidate from an earlier result.
     """
+    seed = checked_seed(seed)
     given = [architectures] if _is_single(architectures) else list(architectures)
     if not given:
         raise InputError("There is no architecture to predict. Give an ARCH file or a net's name.")

@@ -9,6 +9,7 @@ import numpy as np
 from foretrain.core.errors import InputError
 from foretrain.core.progress import Progress, silent
 from foretrain.core.result import Finding
+from foretrain.core.seeds import checked_seed
 from foretrain.nets.architecture import Architecture
 from foretrain.nets.cost import cost
 from foretrain.search import predicting
@@ -40,6 +41,7 @@ def search(
     `data` is anything that `load` reads. Counts may be written like "5M". Cost means multiply-adds, unless
     `max_params` is the only limit on it.
     """
+    seed = checked_seed(seed)
     limits: dict[str, Any] = {
         "max_params": read_count(max_params, "--max-params"),
         "max_macs": read_count(max_macs, "--max-macs"),
