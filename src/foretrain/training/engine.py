@@ -15,6 +15,7 @@ from foretrain.training.augmentation import Augmentation, draw_samples
 from foretrain.training.devices import captured, mixed_precision, seeded
 from foretrain.training.examples import Examples
 from foretrain.training.fusing import fused_forward
+from foretrain.training.narrow import with_narrow_norms
 from foretrain.training.recipes import Recipe
 from foretrain.training.weights import Weights, initialise
 
@@ -54,7 +55,11 @@ class Training:
         self.net.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._weights = Weights(self.net, recipe)
         self._tuned = steps * recipe.batch >= _SAMPLES_WORTH_TUNING if fused is None else fused
-        self._forward = fused_forward(self.net) if self._tuned else self.net
+        self._forward: Callable[[Tensor], Tensor] = self.net
+        if device.type == "cpu":
+            self._forward = with_narrow_norms(self.net)
+        elif self._tuned:
+            self._forward = fused_forward(self.net)
         self._augment = Augmentation(recipe, device)
         self._paces = _paces(recipe, steps).to(device)
         self._hits = torch.zeros(steps, dtype=torch.int64, device=device)
