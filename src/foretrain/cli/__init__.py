@@ -4,6 +4,7 @@ Commands import their work inside their bodies, which keeps `--help` quick.
 """
 
 import gc
+import os
 import sys
 
 import typer
@@ -45,6 +46,9 @@ def main() -> None:
 def run() -> None:
     """`main` in a process of its own. Collecting torch's many objects would cost a tenth of a forecast."""
     gc.set_threshold(200_000)
+    if "OMP_WAIT_POLICY" not in os.environ:
+        # By default torch's threads spin for milliseconds, which starves them when another program is busy.
+        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # for names in any script
     try:
         main()

@@ -46,9 +46,8 @@ class _Normalise(torch.autograd.Function):
         width, count = x.shape[3], x.numel() // len(gamma)
         rows = _as_rows(x)
         unused = gamma.new_zeros(2, rows.shape[1])  # float32 buffers make the statistics float32
-        means, variances = (
-            part.view(width, -1) for part in torch.batch_norm_update_stats(rows, *unused, 0.0)
-        )
+        statistics = torch.batch_norm_update_stats(rows, unused[0], unused[1], 0.0)
+        means, variances = (part.view(width, -1) for part in statistics)
         mean = means.mean(0)
         variance = (variances + (means - mean).square()).mean(0)
         norm.running_mean.lerp_(mean, norm.momentum)
