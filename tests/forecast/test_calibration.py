@@ -80,14 +80,15 @@ def test_growth_solves_its_equation():
     )
 
 
-def test_the_fit_is_ridge_regression_where_errors_are_small():
+def test_the_fit_is_ridge_regression_above_a_floor_where_errors_are_small():
     random = np.random.default_rng(0)
     features = random.normal(size=(50, 3))
     features = (features - features.mean(0)) / features.std(0)
     targets, ones = features @ [0.1, -0.2, 0] + 0.3 + random.normal(0, 0.002, 50), np.ones(50)
     fitted = Problem(["a", "b", "c"], features, targets, ones, ones, ones).fit(ones > 0, 3, 0.5)
     found = [fitted(dict(zip("abc", row, strict=True))) for row in features]
-    np.testing.assert_allclose(found, Ridge(0.5).fit(features, targets).predict(features), atol=1e-6)
+    ridge = Ridge(0.5).fit(features, targets).predict(features)
+    np.testing.assert_allclose(found, ridge.clip(min=np.quantile(targets, 0.05)), atol=1e-6)
 
 
 def test_the_calibration_was_measured_with_todays_probe_lengths():
