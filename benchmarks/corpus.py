@@ -38,6 +38,11 @@ def read_rows(path: Path) -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
+def read_lines(path: Path) -> list[dict]:
+    """JSON Lines. A file of results that does not exist yet has none."""
+    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+
 def read_references(corpus: Path) -> dict[str, float]:
     return {row["task"]: float(row["reference"]) for row in read_rows(corpus / "references.csv")}
 

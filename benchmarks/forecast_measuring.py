@@ -6,18 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.corpus import Task, load_task
+from benchmarks.corpus import Task, load_task, read_lines
+from foretrain.data.sampling import spread_rows
 from foretrain.forecast.efforts import EFFORTS
-from foretrain.forecast.measuring import MOST_SCORED, probe_for, read_signals, spread_rows
+from foretrain.forecast.measuring import MOST_SCORED, probe_for, read_signals
 from foretrain.scores.timing import device_name
 from foretrain.training.devices import pick_device
 from foretrain.training.engine import advance_together
 
 SEEDS = {"default": 5, "quick": 3, "thorough": 3}
-
-
-def read_lines(path: Path) -> list[dict]:
-    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
 
 def measure_task(

@@ -17,12 +17,8 @@ import traceback
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks.corpus import RESULTS
+from benchmarks.corpus import RESULTS, read_lines
 from benchmarks.paper_measures import PARTS, PARTS_WITHOUT_NETS, measure, units_of
-
-
-def read_results(path: Path) -> list[dict]:
-    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
 
 def _ready_device(part: str, wanted: str | None) -> tuple[str, str]:
@@ -56,7 +52,7 @@ def _measure_and_append(part: str, unit: str, options: argparse.Namespace) -> bo
 
 def _measure(options: argparse.Namespace) -> bool:
     options.out.mkdir(parents=True, exist_ok=True)
-    done = {(row["part"], row["unit"]) for row in read_results(options.results)}
+    done = {(row["part"], row["unit"]) for row in read_lines(options.results)}
     wanted = [(part, unit) for part in options.parts for unit in units_of(part, options.corpus)]
     left = [job for job in wanted if job not in done and (not options.only or job[1] in options.only)]
     if options.processes == 1:
@@ -88,7 +84,7 @@ def main() -> None:
         sys.exit(not _measure(options))
     from benchmarks.paper_report import report
 
-    report(read_results(options.results), options.corpus, options.docs)
+    report(read_lines(options.results), options.corpus, options.docs)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,6 @@ import foretrain
 from foretrain.experiments.database import (
     SHIPPED,
     add_runs,
-    comparable_runs,
     database_path,
     own_runs,
     shipped_runs,
@@ -39,6 +38,10 @@ def own(seed=0, **changes):
     return replace(shipped_runs()[0], **{"seed": seed, "source": "train", "dataset": "pets", **changes})
 
 
+def comparable_runs():
+    return [run for run in (*shipped_runs(), *own_runs()) if run.comparable]
+
+
 def test_the_shipped_runs_are_all_sound_and_comparable():
     assert read_runs_file(SHIPPED) == comparable_runs()
     assert len(shipped_runs()) == 1196
@@ -47,7 +50,8 @@ def test_the_shipped_runs_are_all_sound_and_comparable():
 def test_reading_needs_no_torch_and_creates_nothing(private_home, monkeypatch):
     monkeypatch.setenv("FORETRAIN_HOME", str(private_home / "absent"))
     code = (
-        "import sys, foretrain.experiments.database as d; d.comparable_runs(); exit('torch' in sys.modules)"
+        "import sys, foretrain.experiments.database as d; d.shipped_runs(); d.own_runs();"
+        "exit('torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
     assert not list(private_home.iterdir())

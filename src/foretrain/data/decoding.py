@@ -21,6 +21,7 @@ from foretrain.data import pixels
 from foretrain.data.images import Raw, Unreadable, open_picture
 from foretrain.data.piles import MAX_TINY_BYTES, decode_pile, header_of
 from foretrain.data.pixels import SIDE, Picture, Preprocessing
+from foretrain.data.sampling import spread_rows
 from foretrain.data.stores import Rows, Store
 
 T = TypeVar("T")
@@ -210,5 +211,4 @@ class Decoder:
 
 
 def _spread(rows: Rows) -> Rows:
-    """A fixed random few, since every nth row could follow a cycle of classes."""
-    return np.sort(np.random.default_rng(0).permutation(rows)[:_SURVEYED_IMAGES])
+    return np.sort(rows[spread_rows(len(rows), _SURVEYED_IMAGES)])

@@ -3,6 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from foretrain.core.progress import Progress
+from foretrain.data.copies import copy_groups
+from foretrain.data.dataset import Split
 from foretrain.data.sampling import Integers
 
 TEST_SHARE = 0.2
@@ -38,3 +41,9 @@ def hold_out(
     for label in np.flatnonzero((in_train == 0) & (np.bincount(labels, minlength=len(wanted)) > 0)):
         held[groups[np.argmax(labels == label)]] = False
     return held[groups]
+
+
+def hold_out_of(train: Split, seed: int, progress: Progress) -> NDArray[np.bool_]:
+    """A mask of a fifth of each class, with copies on one side. Empty where too few images differ."""
+    wanted = test_counts(np.bincount(train.labels, minlength=train.n_classes))
+    return hold_out(train.labels, copy_groups(train.images, progress), wanted, np.random.default_rng(seed))

@@ -54,3 +54,8 @@ def sampled(split: Split, most: int | None, rng: np.random.Generator) -> Split:
         drawn_from=split.images if earlier.drawn_from is None else earlier.drawn_from,
     )
     return replace(split.subset(draw(split.labels, taken, rng)), rest=rest)
+
+
+def spread_rows(total: int, most: int, seed: int = 0) -> Integers:
+    """At most `most` rising rows, at random, since every nth row could follow a cycle of classes."""
+    return np.sort(np.random.default_rng(seed).permutation(total)[:most])

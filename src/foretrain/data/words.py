@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from foretrain.core import words
+
 LAYOUTS = """The accepted layouts are:
   pets/cat/1.jpg, pets/dog/2.jpg                 a folder for each class
   pets/train/cat/1.jpg, pets/test/cat/3.jpg      the same, in split folders
@@ -15,6 +17,5 @@ def counted(count: int, thing: str, plural: str = "") -> str:
 
 
 def listed(names: Iterable[object], most: int = 5) -> str:
-    quoted = [f"'{name}'" for name in names]
-    more = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
-    return ", ".join(quoted[:most]) + more
+    """In quotes, since classes and columns are often named by ordinary words."""
+    return words.listed((f"'{name}'" for name in names), most)

@@ -111,9 +111,3 @@ def as_table(source: str, frame: Any, *, series_name: str = "", joined: bool = F
         )
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise InputError(f"{source} cannot be read as a table: {error}. Give arrays or paths.") from error
-
-
-def listed(names: Iterable[object], most: int = 5) -> str:
-    names = list(names)
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(str, names[:most])) + rest

@@ -13,6 +13,7 @@ from foretrain.core.errors import InputError
 from foretrain.core.interval import Interval, wilson
 from foretrain.core.result import Finding
 from foretrain.core.tables import read_table
+from foretrain.core.words import listed
 from foretrain.ensemble.ballots import ABSTAINED
 from foretrain.ensemble.columns import (
     Coded,
@@ -21,7 +22,6 @@ from foretrain.ensemble.columns import (
     id_columns,
     ids_of,
     index_columns,
-    listed,
     named,
     spelled,
 )

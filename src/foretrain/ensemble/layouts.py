@@ -8,13 +8,13 @@ import pyarrow as pa
 
 from foretrain.core.errors import InputError
 from foretrain.core.result import Finding
+from foretrain.core.words import listed
 from foretrain.ensemble.columns import (
     Coded,
     coded,
     id_columns,
     ids_of,
     index_columns,
-    listed,
     named,
     numbers,
     spelled,

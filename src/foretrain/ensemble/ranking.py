@@ -11,12 +11,12 @@ from foretrain.core.errors import InputError
 from foretrain.core.progress import Progress, silent
 from foretrain.core.result import Finding
 from foretrain.core.seeds import checked_seed
+from foretrain.core.words import listed
 from foretrain.ensemble.assessment import CONSTANT, UNINFORMATIVE, Assessment
 from foretrain.ensemble.bound import ClassSizes, certify
 from foretrain.ensemble.calibration import Calibration, shipped
 from foretrain.ensemble.cells import count_cells
 from foretrain.ensemble.classifiers import Classifiers
-from foretrain.ensemble.columns import listed
 from foretrain.ensemble.embeddings import Embeddings
 from foretrain.ensemble.outputs import Kind
 from foretrain.ensemble.packing import Histogram, histogram

@@ -9,8 +9,9 @@ import numpy as np
 
 from foretrain.core.errors import InputError
 from foretrain.core.result import Finding
+from foretrain.core.words import listed
 from foretrain.ensemble.ballots import ABSTAINED, Ballots
-from foretrain.ensemble.columns import Coded, listed
+from foretrain.ensemble.columns import Coded
 from foretrain.ensemble.joining import join
 from foretrain.ensemble.outputs import Output
 from foretrain.ensemble.reading import read_outputs

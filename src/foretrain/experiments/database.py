@@ -23,11 +23,6 @@ def database_path() -> Path:
     return data_folder() / "experiments.sqlite"
 
 
-def comparable_runs() -> list[Run]:
-    """The shipped runs and those of the user's that were trained the same way."""
-    return [run for run in (*shipped_runs(), *own_runs()) if run.comparable]
-
-
 @cache
 def shipped_runs() -> tuple[Run, ...]:
     return tuple(_DECODER.decode_lines(SHIPPED.read_bytes()))

@@ -8,12 +8,13 @@ import numpy as np
 from foretrain.core.progress import Progress, silent
 from foretrain.core.result import Finding
 from foretrain.data.dataset import Dataset
+from foretrain.data.sampling import spread_rows
 from foretrain.data.words import counted
 from foretrain.forecast import mistakes
 from foretrain.forecast.calibration import shipped
 from foretrain.forecast.efforts import EFFORTS
 from foretrain.forecast.leakage import without_leaks
-from foretrain.forecast.measuring import MOST_SCORED, probe_for, read_signals, spread_rows
+from foretrain.forecast.measuring import MOST_SCORED, probe_for, read_signals
 from foretrain.forecast.results import Exhibits, Forecast, MoreData, Request
 from foretrain.forecast.signals import Signals, learned_share
 from foretrain.training.devices import pick_device

@@ -2,12 +2,10 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from foretrain.core.progress import Progress
 from foretrain.core.result import Finding
 from foretrain.data import holdout
-from foretrain.data.copies import copy_groups, leaked_rows
+from foretrain.data.copies import leaked_rows
 from foretrain.data.dataset import Dataset
 
 _NEARLY_ALL = 0.9
@@ -31,10 +29,7 @@ def without_leaks(
         return fair, count, [Finding(f"{fact}, left out of the scoring.", advice, serious)]
 
     train = data.train
-    wanted = holdout.test_counts(np.bincount(train.labels, minlength=len(data.classes)))
-    held = holdout.hold_out(
-        train.labels, copy_groups(train.images, progress), wanted, np.random.default_rng(seed)
-    )
+    held = holdout.hold_out_of(train, seed, progress)
     if not held.any():
         return data, count, [replace(flattered, advice="Too few images differ to hold some out. Add others.")]
     fair = replace(data, train=replace(train.subset(~held), rest=train.rest), test=train.subset(held))

@@ -21,11 +21,6 @@ _SMOOTHING_TEMPERATURE = 0.3
 _LEAST_LOG_PROBABILITY = -7.0  # one mislabelled image must not set the temperature
 
 
-def spread_rows(total: int, most: int) -> NDArray[np.intp]:
-    """At most `most` rows, the same for every seed, and fair to any order that the rows are in."""
-    return np.sort(np.random.default_rng(0).permutation(total)[:most])
-
-
 def probe_for(data: Dataset, effort: Effort, *, seed: int, device: torch.device) -> Training:
     """The dataset's probe, not yet trained."""
     return start_probe(

@@ -2,10 +2,7 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from foretrain.data import holdout
-from foretrain.data.copies import copy_groups
 from foretrain.data.dataset import Dataset
 from foretrain.experiments.plans import Plan
 from foretrain.experiments.running import Runner, Splits
@@ -26,9 +23,7 @@ def probe_plan(splits: Splits, rival: Plan) -> Plan:
 def hold_contest(data: Dataset, plan: Plan, runner: Runner) -> ProbeContest | None:
     """None where train has too few different images to hold any out. The test split plays no part."""
     train = data.train
-    wanted = holdout.test_counts(np.bincount(train.labels, minlength=len(data.classes)))
-    groups = copy_groups(train.images, runner.progress)
-    held = holdout.hold_out(train.labels, groups, wanted, np.random.default_rng(plan.seed))
+    held = holdout.hold_out_of(train, plan.seed, runner.progress)
     if not held.any():
         return None
     splits = Splits(train.subset(~held), train.subset(held), len(data.classes), f"{data.digest}, held out")

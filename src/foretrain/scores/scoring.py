@@ -15,6 +15,7 @@ from foretrain.core.result import Finding
 from foretrain.core.seeds import checked_seed
 from foretrain.data.dataset import Dataset, DatasetSummary
 from foretrain.data.loading import load
+from foretrain.data.sampling import spread_rows
 from foretrain.nets.cost import cost
 from foretrain.nets.probes import PROBES
 from foretrain.scores.features import principal_components, thumbnails
@@ -154,7 +155,7 @@ def _probe(job: _Job) -> ProbeScore:
 
 def _silhouette(job: _Job) -> SilhouetteScore:
     train = job.data.train
-    rows = np.sort(np.random.default_rng(job.seed).permutation(len(train.labels))[: job.settings["samples"]])
+    rows = spread_rows(len(train.labels), job.settings["samples"], job.seed)
     labels = train.labels[rows]
     _need_two_classes(job.data.name, labels, "Raise --samples, or add images.")
     values = silhouettes(job.inputs(train.images[rows]), labels, job.settings["distance"], job.progress)

@@ -9,6 +9,7 @@ from foretrain.core.errors import InputError
 from foretrain.core.progress import Progress, silent
 from foretrain.core.result import Finding
 from foretrain.core.seeds import checked_seed
+from foretrain.core.words import listed
 from foretrain.data.dataset import Dataset
 from foretrain.data.fingerprint import fingerprint
 from foretrain.data.loading import load
@@ -26,7 +27,6 @@ from foretrain.training.recipes import architecture_steps
 
 T = TypeVar("T")
 
-_NAMES_SHOWN = 5
 _LEAST_GAIN = 0.02
 
 
@@ -133,9 +133,8 @@ def basis(predictor: Predictor, shown: Sequence[Candidate], *findings: Finding) 
 
 def _doubts(profile: Profile, shown: Sequence[Candidate]) -> Iterable[Finding]:
     if strange := [candidate.name for candidate in shown if not candidate.familiar]:
-        more = f" and {len(strange) - _NAMES_SHOWN:,} more" if len(strange) > _NAMES_SHOWN else ""
         yield Finding(
-            f"Few measured nets are like {', '.join(strange[:_NAMES_SHOWN])}{more}: expect a larger error.",
+            f"Few measured nets are like {listed(strange)}: expect a larger error.",
             "Each run of `foretrain train` teaches the predictor about nets like it.",
             warning=True,
         )

@@ -19,9 +19,10 @@ class Augmentation:
             ys, xs = ys.repeat(2, 1), torch.cat([xs, xs.flip(1)])
         rows, columns = (31 - (31 - places.abs()).abs() for places in (ys, xs))
         self._sources = (rows[:, :, None] * 32 + columns[:, None, :]).flatten(1).to(device)
-        inside = (rows == ys)[:, :, None] & (columns == xs)[:, None, :]
-        masks = inside.flatten(1).repeat_interleave(3, 1).byte()
-        self._masks = masks.to(device) if recipe.edges == "black" else None
+        self._masks: Tensor | None = None
+        if recipe.edges == "black":
+            inside = (rows == ys)[:, :, None] & (columns == xs)[:, None, :]
+            self._masks = inside.flatten(1).repeat_interleave(3, 1).byte().to(device)
 
     def __len__(self) -> int:
         return len(self._sources)

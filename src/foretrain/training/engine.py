@@ -118,9 +118,8 @@ class Training:
         with self._on_own_stream():
             self._refresh_plan()
             if self._stream is None:
-                torch.default_generator.manual_seed(
-                    self.seed * 2**20 + self.done
-                )  # dropout survives a resume
+                # Seeded by the step, so that dropout survives a resume.
+                torch.default_generator.manual_seed(self.seed * 2**20 + self.done)
                 self._step()
             elif self._graph is None:
                 # An ordinary first step lets cuDNN pick its kernels: by trial, if the run is long.

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from foretrain.core.result import Finding
+from foretrain.data.words import counted
 from foretrain.forecast.results import MEANING, Comparison, Forecast, Picture
 from foretrain.report import forecast_charts as charts
 from foretrain.report.page import (
@@ -176,4 +177,4 @@ def _comparison(comparison: Comparison) -> Page:
         for forecast in forecasts
         for finding in forecast.findings
     ]
-    return Page(f"Forecasts for {len(rows)} dataset{'s' * (len(rows) > 1)}", blocks)
+    return Page(f"Forecasts for {counted(len(rows), 'dataset')}", blocks)
