@@ -240,14 +240,15 @@ def test_names_outrank_ids_that_only_count_the_rows(column):
 
 
 @pytest.mark.parametrize("rest", [10, 12.5])
-def test_percentages_are_probabilities(rest):
+@pytest.mark.parametrize("classes", ["xyz", ("x", "y", "target")])
+def test_percentages_are_probabilities(rest, classes):
     def files(scale):
         chances = {
             name: (rest + (100 - 3 * rest) * np.eye(3, dtype=int)[votes]) / scale
             for name, votes in VOTES.items()
         }
         return [
-            written(f"{name}.csv", {"id": IDS} | dict(zip("xyz", rows.T, strict=True)))
+            written(f"{name}.csv", {"id": IDS} | dict(zip(classes, rows.T, strict=True)))
             for name, rows in chances.items()
         ]
 

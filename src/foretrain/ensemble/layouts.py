@@ -73,7 +73,7 @@ def from_table(
     columns = [column for column in table.column_names if column not in keys[:1]]
     columns = [column for column in columns if column not in indexes or _fractional(table[column])]
     head = numbers(table.select(columns)[:INSPECTED_ROWS].columns) if len(columns) > 1 else None
-    if head is None or not sums_to_one(head):  # else they are classes, even one called "target" or "file"
+    if head is None or not _row_total(head):  # else they are classes, even one called "target" or "file"
         columns = _member_columns(source, table.drop_columns(keys), alone, findings)
     for output in _from_columns(name, source, table.select(columns), kind, alone):
         yield replace(output, ids=ids)
@@ -116,6 +116,11 @@ def _likely_ids(table: pa.Table, alone: bool, *, indexed: bool) -> str | None:
     return likely[0] if likely and answered else None
 
 
+def _row_total(head: np.ndarray) -> int | None:
+    """1 for rows of probabilities, 100 for percentages."""
+    return next((total for total in (1, 100) if sums_to_one(head / total)), None)
+
+
 def _fractional(column: pa.ChunkedArray) -> bool:
     values = numbers([column[:INSPECTED_ROWS]])
     return values is not None and has_fractions(values)
@@ -124,16 +129,9 @@ def _fractional(column: pa.ChunkedArray) -> bool:
 def _from_columns(name: str, source: str, table: pa.Table, kind: Kind | None, alone: bool) -> list[Output]:
     names = table.column_names if table.num_columns > 1 else [name]
     head = None if kind == "classes" else numbers(table[:INSPECTED_ROWS].columns)
-    if head is not None and len(names) > 1 and kind != "embeddings" and sums_to_one(head / 100):
-        percentages = numbers(table.columns)
-        if percentages is not None:
-            return [
-                Output(
-                    name, source, "probabilities", matrix=percentages / 100, classes=list(map(spelled, names))
-                )
-            ]
-    one_hot = head is not None and len(names) > 1 and not alone and sums_to_one(head)
-    if head is None or not (kind or one_hot or has_fractions(head)):
+    total = _row_total(head) if head is not None and len(names) > 1 and kind != "embeddings" else None
+    percentages, one_hot = total == 100, total == 1 and not alone
+    if head is None or not (kind or percentages or one_hot or has_fractions(head)):
         members = [
             Output(n, source, "classes", answers=coded(c)) for n, c in zip(names, table.columns, strict=True)
         ]
@@ -141,6 +139,8 @@ def _from_columns(name: str, source: str, table: pa.Table, kind: Kind | None, al
         return members
     if (matrix := numbers(table.columns)) is None:
         raise _mixed(source, table)
+    if percentages:
+        head, matrix, kind = head / 100, matrix / 100, "probabilities"
     if len(names) == 1 or (alone and kind != "embeddings" and not sums_to_one(head)):
         return [binary(member, source, column, kind) for member, column in zip(names, matrix.T, strict=True)]
     if not kind and (np.nanmin(head) < 0 or np.nansum(head, axis=1).max() > 1.05):
