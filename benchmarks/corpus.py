@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from foretrain.data.dataset import Dataset, Split
-from foretrain.data.loading import load
+from foretrain.data.load import load
 
 RESULTS = Path(__file__).parent / "results"
 EXTRA = RESULTS / "extra"  # further tasks on the same datasets, laid out like the corpus

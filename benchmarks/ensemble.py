@@ -18,7 +18,7 @@ from benchmarks import ensemble_pools as pools
 from benchmarks.ensemble_pools import PUBLIC, TRAINED_ON, Pool, vote_accuracy
 from benchmarks.ensemble_records import save
 from foretrain import rank_ensembles
-from foretrain.core.interval import LEVEL, NORMAL_QUANTILE, wilson
+from foretrain.core.result import LEVEL, NORMAL_QUANTILE, wilson
 from foretrain.ensemble.calibration import FILE, Calibration, angle, shipped
 
 LADDER_REACHES = (0, 4, 6, 8)

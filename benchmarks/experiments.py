@@ -8,10 +8,10 @@ import sys
 from pathlib import Path
 
 from benchmarks.corpus import RESULTS, load_task, read_rows, read_tasks
-from foretrain.experiments.database import SHIPPED
-from foretrain.experiments.runs import Run, write_runs_file
+from foretrain.engine.recipes import STANDARD
 from foretrain.nets.architecture import parse_architecture
-from foretrain.training.recipes import STANDARD
+from foretrain.runs.database import SHIPPED
+from foretrain.runs.runs import Run, write_runs_file
 
 
 def measured_runs(corpus: Path) -> list[Run]:

@@ -13,11 +13,11 @@ from pathlib import Path
 from statistics import mean
 
 from benchmarks.corpus import EXTRA, load_task, read_rows, read_tasks
+from foretrain.engine.batches import Examples
+from foretrain.engine.devices import pick_device
+from foretrain.engine.loop import Training, advance_together
+from foretrain.engine.recipes import STANDARD, reference_steps
 from foretrain.nets.named import build_named
-from foretrain.training.devices import pick_device
-from foretrain.training.engine import Training, advance_together
-from foretrain.training.examples import Examples
-from foretrain.training.recipes import STANDARD, reference_steps
 
 NETS = ("resnet18", "resnet9", "vgg13")
 

@@ -19,7 +19,7 @@ import numpy as np
 from benchmarks.corpus import EXTRA, RESULTS, Task, read_lines, read_references, read_rows, read_tasks
 from benchmarks.forecast_fitting import Run, fit_calibration, fit_growth, nested_pairs
 from benchmarks.forecast_measuring import measure_task
-from foretrain.core.interval import Interval
+from foretrain.core.result import Interval
 from foretrain.forecast.calibration import SHIPPED, Calibration, Shipped
 from foretrain.forecast.efforts import EFFORTS
 from foretrain.forecast.signals import Signals, logit, share_of

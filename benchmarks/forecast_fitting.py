@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import brentq, minimize, minimize_scalar
 
 from benchmarks.corpus import Task
-from foretrain.core.interval import LEVEL, NORMAL_QUANTILE, Interval
+from foretrain.core.result import LEVEL, NORMAL_QUANTILE, Interval
 from foretrain.forecast.calibration import Calibration, Linear, Term, doubt_features, padded
 from foretrain.forecast.growth import Growth, grown
 from foretrain.forecast.signals import Signals, extents, learned_share, lift_features, logit, share_of

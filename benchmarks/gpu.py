@@ -9,12 +9,12 @@ import numpy as np
 from torch.profiler import ProfilerActivity, profile
 
 import foretrain
-from foretrain.nets.building import build
+from foretrain.engine.batches import Examples
+from foretrain.engine.devices import pick_device
+from foretrain.engine.loop import Training
+from foretrain.engine.recipes import PAPER
+from foretrain.nets.build import build
 from foretrain.nets.probes import PROBES
-from foretrain.training.devices import pick_device
-from foretrain.training.engine import Training
-from foretrain.training.examples import Examples
-from foretrain.training.recipes import PAPER
 
 RECIPE = replace(PAPER, batch=1024)
 CLASSES = 10

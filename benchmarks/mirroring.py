@@ -9,8 +9,8 @@ from pathlib import Path
 import foretrain
 from benchmarks.corpus import RESULTS, load_task, read_tasks
 from foretrain.core.tables import write_csv
+from foretrain.engine.mirroring import mirroring_helps
 from foretrain.nets.layers import Conv, Flatten, Pool
-from foretrain.training.mirroring import mirroring_helps
 
 NET = (Conv(16, stride=2), Conv(32), Pool(), Conv(64), Pool(), Flatten())
 ALWAYS_TRAINED = ("mnist.n470", "omniglot.c20")

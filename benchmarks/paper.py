@@ -27,8 +27,8 @@ def _ready_device(part: str, wanted: str | None) -> tuple[str, str]:
         return "cpu", "CPU"
     import torch
 
-    from foretrain.scores.timing import device_name
-    from foretrain.training.devices import pick_device
+    from foretrain.difficulty.timing import device_name
+    from foretrain.engine.devices import pick_device
 
     torch.cuda.empty_cache()  # the last unit's CUDA graphs each had a memory pool
     device = pick_device(wanted)

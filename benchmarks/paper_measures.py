@@ -8,9 +8,9 @@ from typing import Any
 import foretrain
 from benchmarks.corpus import load_task, read_tasks
 from foretrain.data.dataset import Dataset
+from foretrain.difficulty.options import INCEPTION_LAYERS, SILHOUETTE_INPUTS
 from foretrain.nets.probes import PROBES
 from foretrain.nets.references import CORPUS_NETS
-from foretrain.scores.options import INCEPTION_LAYERS, SILHOUETTE_INPUTS
 
 EPOCHS = 10
 BATCHES = [2**power for power in range(14)]
@@ -26,7 +26,7 @@ Values = dict[str, Any]
 
 
 def _probes(data: Dataset, device: str) -> Values:
-    from foretrain.scores.probe import accuracies_by_epoch
+    from foretrain.difficulty.probe import accuracies_by_epoch
 
     curves = zip(*accuracies_by_epoch(data, list(PROBES), epochs=EPOCHS, device=device), strict=True)
     return {
@@ -71,10 +71,10 @@ def _score(data: Dataset, device: str, method: str, **options: object) -> Any:
 
 def _milliseconds_for_128(data: Dataset, device: str, unit: str) -> Values:
     """`unit` is a net and a batch size, or a scenario."""
-    from foretrain.scores.timing import step_seconds, trial
-    from foretrain.training.devices import pick_device
-    from foretrain.training.examples import Examples
-    from foretrain.training.recipes import PAPER
+    from foretrain.difficulty.timing import step_seconds, trial
+    from foretrain.engine.batches import Examples
+    from foretrain.engine.devices import pick_device
+    from foretrain.engine.recipes import PAPER
 
     split = data.train.subset(slice(_TIMED_IMAGES))
     if unit in SCENARIOS:

@@ -16,12 +16,12 @@ from benchmarks.corpus import RESULTS, read_rows
 from benchmarks.predictor_data import FIGURES, Measured, read_measured, write_baselines, write_table
 from benchmarks.predictor_fitting import fit_all
 from benchmarks.predictor_rivals import REGRESSORS, rank_pairs, regress
-from foretrain.experiments.database import shipped_runs
 from foretrain.nets.cost import cost
-from foretrain.report.views.search import draw_front
-from foretrain.search.model import SHIPPED, Model
-from foretrain.search.predictor import Predictor
-from foretrain.search.searching import search_with
+from foretrain.netsearch.model import SHIPPED, Model
+from foretrain.netsearch.predictor import Predictor
+from foretrain.netsearch.search import search_with
+from foretrain.report.views.netsearch import draw_front
+from foretrain.runs.database import shipped_runs
 
 OWN_RUNS = (0, 1, 5, 20)
 GROUPS = 5

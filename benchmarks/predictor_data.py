@@ -10,13 +10,13 @@ from scipy.stats import kendalltau
 
 from benchmarks.corpus import RESULTS, load_task, read_rows, read_tasks
 from benchmarks.search_trials import EXPLORED, read_trials
-from foretrain.core.interval import Interval
+from foretrain.core.result import Interval
 from foretrain.data.dataset import DatasetSummary
-from foretrain.data.loading import load
+from foretrain.data.load import load
+from foretrain.engine.recipes import architecture_steps
 from foretrain.nets.architecture import Architecture, parse_architecture
-from foretrain.search.features import feature_matrix
-from foretrain.search.profile import MAX_TEST, MAX_TRAIN, Baselines, Profile, measure_baselines
-from foretrain.training.recipes import architecture_steps
+from foretrain.netsearch.features import feature_matrix
+from foretrain.netsearch.profile import MAX_TEST, MAX_TRAIN, Baselines, Profile, measure_baselines
 
 FORECASTS = RESULTS / "forecast.csv"
 BASELINES = RESULTS / "predictor_baselines.csv"

@@ -6,8 +6,8 @@ from scipy.optimize import minimize
 from torch.nn import functional
 
 from benchmarks.predictor_data import Measured
-from foretrain.core.interval import LEVEL
-from foretrain.search.model import (
+from foretrain.core.result import LEVEL
+from foretrain.netsearch.model import (
     Guess,
     Model,
     deficits,
@@ -18,8 +18,8 @@ from foretrain.search.model import (
     squared_distances,
     traits,
 )
-from foretrain.search.predictor import Errors, Points
-from foretrain.search.profile import Profile
+from foretrain.netsearch.predictor import Errors, Points
+from foretrain.netsearch.profile import Profile
 
 MEMBERS = 16
 HIDDEN = 24

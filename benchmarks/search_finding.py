@@ -5,12 +5,12 @@ from pathlib import Path
 from benchmarks.predictor_data import read_measured
 from benchmarks.predictor_fitting import MEMBERS, fit_all, fit_model
 from benchmarks.search_trials import FOUND, MAX_MACS, PROPOSED, Trial, write_trials
+from foretrain.engine.recipes import architecture_steps
 from foretrain.nets.cost import cost
 from foretrain.nets.named import named_layers
-from foretrain.search.model import Model, shipped_model
-from foretrain.search.predictor import Predictor
-from foretrain.search.searching import search_with
-from foretrain.training.recipes import architecture_steps
+from foretrain.netsearch.model import Model, shipped_model
+from foretrain.netsearch.predictor import Predictor
+from foretrain.netsearch.search import search_with
 
 MAIN_TASKS = 5  # those with the most measured nets under the limit, whose best is the hardest to match
 REPEATED_TASKS = 2

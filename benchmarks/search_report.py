@@ -7,9 +7,9 @@ import numpy as np
 from benchmarks.corpus import RESULTS, read_tasks
 from benchmarks.predictor_data import read_measurements, write_table
 from benchmarks.search_trials import FOUND, MAX_MACS, Trial, read_trials
+from foretrain.engine.recipes import architecture_steps
 from foretrain.nets.architecture import parse_architecture
 from foretrain.nets.cost import cost
-from foretrain.training.recipes import architecture_steps
 
 
 def report(corpus: Path, trained: Path) -> None:

@@ -9,11 +9,11 @@ import msgspec
 
 from benchmarks.corpus import load_task, read_tasks
 from benchmarks.search_trials import read_trials, write_trials
-from foretrain.nets.building import build
-from foretrain.training.devices import pick_device
-from foretrain.training.engine import Training, advance_together
-from foretrain.training.examples import Examples
-from foretrain.training.recipes import STANDARD, architecture_steps
+from foretrain.engine.batches import Examples
+from foretrain.engine.devices import pick_device
+from foretrain.engine.loop import Training, advance_together
+from foretrain.engine.recipes import STANDARD, architecture_steps
+from foretrain.nets.build import build
 
 URGENCY = {"main": 0, "repeat": 0, "other": 1, "proposed": 1, "named": 2}
 

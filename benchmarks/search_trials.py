@@ -7,7 +7,7 @@ import msgspec
 
 from benchmarks.corpus import RESULTS
 from foretrain.core.files import replacing
-from foretrain.core.interval import Interval
+from foretrain.core.result import Interval
 from foretrain.nets.architecture import Architecture
 
 FOUND = RESULTS / "search_found.jsonl"

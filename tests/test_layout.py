@@ -7,7 +7,7 @@ import pytest
 
 import foretrain
 
-ORDER = "cli report models search forecast scores ensemble experiments training nets data core".split()  # noqa: SIM905
+ORDER = "cli report models netsearch forecast difficulty ensemble runs engine nets data core".split()  # noqa: SIM905
 SOURCE = Path(foretrain.__file__).parent
 
 
@@ -31,7 +31,7 @@ def test_imports_point_down_the_layout():
 
 
 @pytest.mark.parametrize(
-    "names", ["foretrain.cli", "foretrain.forecast.estimating, foretrain.report.views.forecast"]
+    "names", ["foretrain.cli", "foretrain.forecast.estimate, foretrain.report.views.forecast"]
 )
 def test_help_and_cached_forecasts_import_nothing_heavy(names):
     script = f"import sys, {names}; print(*sys.modules)"

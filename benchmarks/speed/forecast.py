@@ -12,11 +12,11 @@ from torch.utils.flop_counter import FlopCounterMode
 import foretrain
 from benchmarks.speed.cases import Case, command, timed
 from foretrain.data.dataset import Dataset
+from foretrain.engine.devices import fast_dtype
+from foretrain.engine.recipes import PAPER, steps_for_epochs
 from foretrain.forecast.efforts import EFFORTS
 from foretrain.forecast.measuring import probe_for
 from foretrain.nets.named import build_named
-from foretrain.training.devices import fast_dtype
-from foretrain.training.recipes import PAPER, steps_for_epochs
 
 _PEER = "the paper's probe in stock PyTorch"
 _CPU = torch.device("cpu")

@@ -8,7 +8,7 @@ from pathlib import Path
 import foretrain
 from benchmarks.paper_baselines import stock_epoch_seconds
 from benchmarks.speed.cases import Case, command, timed
-from foretrain.training.mirroring import mirroring_helps
+from foretrain.engine.mirroring import mirroring_helps
 
 _STOCK_CLASSIFY = """
 import csv, os, sys, torch

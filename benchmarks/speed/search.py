@@ -6,7 +6,7 @@ from pathlib import Path
 import foretrain
 from benchmarks.speed.cases import Case, command, timed
 from foretrain.nets.architecture import write_architecture
-from foretrain.search.space import sample_architectures
+from foretrain.netsearch.space import sample_architectures
 
 _TAPAS = "TAPAS, as published"
 _TAPAS_SEARCH_SECONDS = 400.0

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from foretrain.core import cache
-from foretrain.core.interval import Interval
+from foretrain.core.result import Interval
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from foretrain.core import executors
+from foretrain.core import parallel as executors
 from foretrain.core.errors import InputError
-from foretrain.core.executors import run_jobs
+from foretrain.core.parallel import run_jobs
 
 
 class Parcel:

@@ -1,7 +1,7 @@
 import pytest
 from scipy.stats import binomtest
 
-from foretrain.core.interval import wilson
+from foretrain.core.result import wilson
 
 
 @pytest.mark.parametrize(("hits", "count"), [(0, 5), (3, 4), (40, 40), (812, 1000)])

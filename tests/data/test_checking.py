@@ -4,7 +4,7 @@ import os
 import pytest
 
 from foretrain import check
-from foretrain.data.checking import ClassCount, CopyCounts, Count
+from foretrain.data.check import ClassCount, CopyCounts, Count
 from tests.data.made import encoded, paths, picture, write
 
 

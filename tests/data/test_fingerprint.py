@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from foretrain.data import fingerprint as module
-from foretrain.data.fingerprint import fingerprint
+from foretrain.data import identity as module
+from foretrain.data.identity import fingerprint
 from tests.data.made import paths, write
 
 

@@ -8,7 +8,7 @@ import tifffile
 from PIL import Image, ImageOps
 
 from foretrain import InputError, load
-from foretrain.data.loading import load_unlabelled
+from foretrain.data.load import load_unlabelled
 from foretrain.data.piles import decode_pile, header_of
 from tests.data.made import by_pillow, encoded, everything, paths, picture, pictures, said, write
 

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.ensemble_pools import simulated, vote_accuracy
 from foretrain import InputError, rank_ensembles
-from foretrain.core.interval import wilson
+from foretrain.core.result import wilson
 from foretrain.ensemble import selection, votes
 from foretrain.ensemble.ballots import Ballots
 

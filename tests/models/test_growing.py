@@ -6,11 +6,12 @@ from types import SimpleNamespace
 import pytest
 
 import foretrain
-from foretrain.core.interval import Interval
-from foretrain.experiments import runs
-from foretrain.experiments.database import own_runs
-from foretrain.forecast import estimating
-from foretrain.models import forecasting, growing, requests
+from foretrain.core.result import Interval
+from foretrain.forecast import estimate as estimating
+from foretrain.models import experiments as growing
+from foretrain.models import forecasting, requests
+from foretrain.runs import runs
+from foretrain.runs.database import own_runs
 
 
 @pytest.fixture(autouse=True)
@@ -39,7 +40,7 @@ def test_train_prints_the_forecast_made_before_its_run_and_records_the_run(
 
 
 def test_another_recipe_has_no_forecast_and_does_not_teach_the_predictor(folder, architecture, monkeypatch):
-    monkeypatch.setattr("foretrain.models.training.mirroring_helps", lambda train: False)
+    monkeypatch.setattr("foretrain.models.train.mirroring_helps", lambda train: False)
     for change in {"steps": 2}, {"recipe": "paper", "steps": 4}, {"flip": True}:
         assert foretrain.train(folder, architecture, **change).forecast is None
     assert [run.recipe for run in own_runs()] == ["standard", "paper", "standard+flip"]

@@ -9,7 +9,7 @@ import torch
 
 import foretrain
 from foretrain.nets.architecture import read_architecture
-from foretrain.nets.building import build
+from foretrain.nets.build import build
 
 
 @pytest.fixture

@@ -9,11 +9,11 @@ import torch
 
 import foretrain
 from foretrain.data.dataset import Split
-from foretrain.experiments import running
+from foretrain.engine import checkpoints
 from foretrain.models import probing
 from foretrain.nets.architecture import read_architecture
 from foretrain.nets.cost import cost
-from foretrain.training import checkpoints
+from foretrain.runs import running
 
 
 def quick(data, architecture, **options):

@@ -6,7 +6,7 @@ import torch
 
 from foretrain import InputError
 from foretrain.nets.architecture import parse_architecture, read_architecture, read_net, write_architecture
-from foretrain.nets.building import build
+from foretrain.nets.build import build
 from foretrain.nets.layers import Conv, Dense, Dropout, Flatten, GlobalPool, Pool, Residual, Separable, Skip
 from foretrain.nets.named import NAMES, named_layers
 

@@ -3,11 +3,11 @@ import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from foretrain.nets.building import build
+from foretrain.nets.build import build
 from foretrain.nets.cost import cost
 from foretrain.nets.layers import Conv, Dense, Dropout, Flatten, GlobalPool, Pool, Residual, Separable, Skip
 from foretrain.nets.named import named_layers
-from foretrain.search.space import sample_architectures
+from foretrain.netsearch.space import sample_architectures
 
 ODD = [
     (Flatten(),),

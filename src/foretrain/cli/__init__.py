@@ -39,7 +39,7 @@ def main() -> None:
 
         from foretrain.report.terminal import plain
 
-        Console(stderr=True, soft_wrap=True).print(plain("Error:", "bold red"), plain(str(error)))
+        Console(stderr=True, soft_wrap=True).print(plain("Error:", "bold red"), plain(error.message))
         raise SystemExit(2) from None
 
 

@@ -1,34 +1,19 @@
-from typing import Annotated
+"""`check`."""
+
+from typing import Any
 
 import typer
 
-from foretrain.cli.options import Data, ImageColumn, Json, LabelColumn, Report, Seed, SplitColumn
-from foretrain.cli.output import progress_bar, show
+from foretrain.cli.options import READING, SHOWING, Data, command
+from foretrain.core.result import Result
 
 app = typer.Typer()
 
 
-@app.command()
-def check(
-    data: Data,
-    image_column: ImageColumn = None,
-    label_column: LabelColumn = None,
-    split_column: SplitColumn = None,
-    seed: Seed = 0,
-    as_json: Json = False,
-    report: Report = None,
-    no_cache: Annotated[bool, typer.Option("--no-cache", hidden=True)] = False,  # a check always reads afresh
-) -> None:
+@command(app, *READING, "seed", "no_cache", *SHOWING)
+def check(data: Data, **options: Any) -> Result:
     """Say what was read and how, which files were skipped, and which images are copies."""
-    from foretrain.data import checking
+    from foretrain.data.check import check
 
-    with progress_bar() as progress:
-        result = checking.check(
-            data,
-            seed=seed,
-            image_column=image_column,
-            label_column=label_column,
-            split_column=split_column,
-            progress=progress,
-        )
-    show(result, as_json, report)
+    del options["cache"]  # a check always reads afresh
+    return check(data, **options)

@@ -1,11 +1,12 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from foretrain.cli.options import Json, Report, Seed
-from foretrain.cli.output import progress_bar, show
+from foretrain.cli.options import SHOWING, command, note
 from foretrain.core.errors import InputError
+from foretrain.core.files import Output
+from foretrain.core.result import Result
 
 app = typer.Typer()
 
@@ -32,7 +33,7 @@ ClassSizes = Annotated[
 MaxClassSize = Annotated[int | None, typer.Option(min=1, metavar="S", help="No class has over S samples.")]
 
 
-@app.command()
+@command(app, "seed", *SHOWING)
 def ensemble(
     files: Files,
     size: Annotated[
@@ -60,40 +61,37 @@ def ensemble(
     top: Annotated[
         int, typer.Option(min=1, metavar="N", help="Ensembles to keep in JSON and the report.")
     ] = 100,
-    seed: Seed = 0,
-    as_json: Json = False,
-    report: Report = None,
-) -> None:
+    force: bool = False,
+    **options: Any,
+) -> Result:
     """Rank classifiers or embeddings, and their ensembles, without labels."""
-    from foretrain.ensemble.ranking import rank_ensembles
+    from foretrain.ensemble.rank import rank_ensembles
 
-    _refuse_overwriting([*files, labels], [out, report, to_label_out if to_label else None])
-    with progress_bar() as progress:
-        ranking = rank_ensembles(
-            files,
-            size=size,
-            labels=labels,
-            class_size=class_size,
-            class_sizes=_sizes(class_sizes),
-            max_class_size=max_class_size,
-            rank_by=rank_by,
-            kind=kind,
-            top=top,
-            seed=seed,
-            progress=progress,
-        )
-    if to_label:
-        ranking.write_to_label(to_label, to_label_out)
-    if out:
-        ranking.write_combined(out)
-    show(ranking, as_json, report)
-    if to_label:
-        typer.echo(f"Wrote {to_label_out}: fill in its labels, then pass it as --labels.", err=True)
-    if out:
-        typer.echo(f"Wrote {out}", err=True)
+    inputs = [*files, labels]
+    combined = out and Output(out, "ensemble --out", inputs=inputs, force=force)
+    asked = to_label and Output(to_label_out, "ensemble --to-label-out", inputs=[*inputs, out], force=force)
+    ranking = rank_ensembles(
+        files,
+        size=size,
+        labels=labels,
+        class_size=class_size,
+        class_sizes=_sizes(class_sizes),
+        max_class_size=max_class_size,
+        rank_by=rank_by,
+        kind=kind,
+        top=top,
+        **options,
+    )
+    if to_label and asked:
+        ranking.write_to_label(to_label, asked, force=force)
+        note(f"Wrote {asked}: fill in its labels, then pass it as --labels.")
+    if combined:
+        ranking.write_combined(combined, force=force)
+        note(f"Wrote {combined}")
+    return ranking
 
 
-@app.command()
+@command(app, *SHOWING)
 def bound(
     files: Files,
     class_size: ClassSize = None,
@@ -106,34 +104,22 @@ def bound(
         float | None, typer.Option(min=0, help="Narrow it to this share, such as 0.001.")
     ] = None,
     time_limit: Annotated[float, typer.Option(metavar="SECONDS", help="For --exact and --precision.")] = 60,
-    as_json: Json = False,
-    report: Report = None,
-) -> None:
+    **options: Any,
+) -> Result:
     """Prove, from class sizes alone, how many mistakes some classifiers make together."""
     from foretrain.ensemble.bound import combinatorial_bound
     from foretrain.ensemble.votes import read_classes
 
-    _refuse_overwriting([*files], [report])
-    with progress_bar() as progress:
-        result = combinatorial_bound(
-            read_classes(files),
-            class_size=class_size,
-            class_sizes=_sizes(class_sizes),
-            max_class_size=max_class_size,
-            exact=exact,
-            precision=precision,
-            time_limit=time_limit,
-            progress=progress,
-        )
-    show(result, as_json, report)
-
-
-def _refuse_overwriting(read: list[Path | None], written: list[Path | None]) -> None:
-    used = {path.resolve() for path in read if path}
-    for path in filter(None, written):
-        if path.resolve() in used:
-            raise InputError(f"Writing {path} would replace a file that this command uses. Name another.")
-        used.add(path.resolve())
+    return combinatorial_bound(
+        read_classes(files),
+        class_size=class_size,
+        class_sizes=_sizes(class_sizes),
+        max_class_size=max_class_size,
+        exact=exact,
+        precision=precision,
+        time_limit=time_limit,
+        **options,
+    )
 
 
 def _sizes(given: str | None) -> list[int] | None:

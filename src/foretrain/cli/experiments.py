@@ -1,24 +1,12 @@
 """`experiments`: the database of finished runs."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from foretrain.cli.options import (
-    DATA_HELP,
-    Cluster,
-    Device,
-    ImageColumn,
-    Json,
-    LabelColumn,
-    NoCache,
-    Report,
-    Seed,
-    SplitColumn,
-    with_columns,
-)
-from foretrain.cli.output import progress_bar, show
+from foretrain.cli.options import COMPUTING, DATA_HELP, READING, SHOWING, command
+from foretrain.core.result import Result
 
 app = typer.Typer()
 group = typer.Typer(no_args_is_help=True, help="List, grow, import and export the experiment database.")
@@ -29,70 +17,51 @@ Own = Annotated[bool, typer.Option("--own", help="Leave out the runs that ship w
 RunsFile = Annotated[Path, typer.Argument(metavar="FILE.jsonl", help="JSON Lines, one run a line.")]
 
 
-@group.command("list")
-def list_(
-    dataset: DatasetName = None, own: Own = False, as_json: Json = False, report: Report = None
-) -> None:
+@command(group, *SHOWING, name="list")
+def list_(dataset: DatasetName = None, own: Own = False, **options: Any) -> Result:
     """Show the runs that the database holds."""
-    from foretrain.experiments.managing import list_experiments
+    from foretrain.runs.managing import list_experiments
 
-    show(list_experiments(dataset=dataset, own=own), as_json, report)
+    return list_experiments(dataset=dataset, own=own)
 
 
-@group.command()
+@command(group, *READING, *COMPUTING, "cluster", *SHOWING)
 def run(
     data: Annotated[list[Path], typer.Argument(metavar="DATA...", help=DATA_HELP)],
     count: Annotated[int, typer.Option(metavar="N", help="Architectures for each dataset.")] = 10,
     max_macs: Annotated[str, typer.Option(metavar="N", help="Their most multiply-adds an image.")] = "20M",
-    image_column: ImageColumn = None,
-    label_column: LabelColumn = None,
-    split_column: SplitColumn = None,
-    seed: Seed = 0,
-    device: Device = None,
-    cluster: Cluster = None,
-    no_cache: NoCache = False,
-    as_json: Json = False,
-    report: Report = None,
-) -> None:
+    **options: Any,
+) -> Result:
     """Train random architectures on your datasets. The same command finishes a batch that was stopped."""
-    from foretrain.models.growing import run_experiments
+    from foretrain.models.experiments import run_experiments
 
-    with progress_bar() as progress:
-        result = run_experiments(
-            *(with_columns(path, image_column, label_column, split_column) for path in data),
-            count=count,
-            max_macs=max_macs,
-            seed=seed,
-            device=device,
-            cluster=cluster,
-            cache=not no_cache,
-            progress=progress,
-        )
-    show(result, as_json, report)
+    return run_experiments(*data, count=count, max_macs=max_macs, **options)
 
 
-@group.command()
-def export(path: RunsFile, dataset: DatasetName = None, own: Own = False, as_json: Json = False) -> None:
+@command(group, "as_json", "force")
+def export(
+    path: RunsFile, dataset: DatasetName = None, own: Own = False, force: bool = False, **options: Any
+) -> Result:
     """Write runs to a file."""
-    from foretrain.experiments.managing import export_experiments
+    from foretrain.runs.managing import export_experiments
 
-    show(export_experiments(path, dataset=dataset, own=own), as_json)
+    return export_experiments(path, dataset=dataset, own=own, force=force)
 
 
-@group.command("import")
-def import_(path: RunsFile, as_json: Json = False) -> None:
+@command(group, "as_json", name="import")
+def import_(path: RunsFile, **options: Any) -> Result:
     """Add the runs of an exported file."""
-    from foretrain.experiments.managing import import_experiments
+    from foretrain.runs.managing import import_experiments
 
-    show(import_experiments(path), as_json)
+    return import_experiments(path)
 
 
-@group.command()
+@command(group, "as_json")
 def remove(
     ids: Annotated[list[str], typer.Argument(metavar="ID...", help="As `experiments list` shows them.")],
-    as_json: Json = False,
-) -> None:
+    **options: Any,
+) -> Result:
     """Take runs of your own out of the database."""
-    from foretrain.experiments.managing import remove_experiments
+    from foretrain.runs.managing import remove_experiments
 
-    show(remove_experiments(ids), as_json)
+    return remove_experiments(ids)

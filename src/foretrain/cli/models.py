@@ -1,31 +1,19 @@
 """`train`, `classify` and `export`."""
 
-import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from foretrain.cli.options import (
-    Data,
-    Device,
-    ImageColumn,
-    Json,
-    LabelColumn,
-    NoCache,
-    Report,
-    Seed,
-    SplitColumn,
-    with_columns,
-)
-from foretrain.cli.output import progress_bar, show
+from foretrain.cli.options import COMPUTING, READING, SHOWING, Data, command, note
+from foretrain.core.result import Result
 
 app = typer.Typer()
 
 ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="The folder that `train` wrote.")]
 
 
-@app.command()
+@command(app, *READING, *COMPUTING, *SHOWING)
 def train(
     data: Data,
     architecture: Annotated[
@@ -47,38 +35,17 @@ def train(
     no_forecast: Annotated[
         bool, typer.Option("--no-forecast", help="Skip the forecast, and do not record the run.")
     ] = False,
-    image_column: ImageColumn = None,
-    label_column: LabelColumn = None,
-    split_column: SplitColumn = None,
-    seed: Seed = 0,
-    device: Device = None,
-    no_cache: NoCache = False,
-    as_json: Json = False,
-    report: Report = None,
-) -> None:
+    force: bool = False,
+    **options: Any,
+) -> Result:
     """Train an architecture or a named net. The same command resumes a run that was stopped."""
-    from foretrain.models import training
+    from foretrain.models.train import train
 
-    with progress_bar() as progress:
-        result = training.train(
-            with_columns(data, image_column, label_column, split_column),
-            architecture,
-            out=out,
-            recipe=recipe,
-            steps=steps,
-            epochs=epochs,
-            flip=flip,
-            keep_probe=keep_probe,
-            forecast=not no_forecast,
-            seed=seed,
-            device=device,
-            cache=not no_cache,
-            progress=progress,
-        )
-    show(result, as_json, report)
+    options |= {"recipe": recipe, "steps": steps, "epochs": epochs, "flip": flip, "keep_probe": keep_probe}
+    return train(data, architecture, out=out, forecast=not no_forecast, force=force, **options)
 
 
-@app.command()
+@command(app, "image_column", "device", *SHOWING)
 def classify(
     model: ModelFolder,
     images: Annotated[Path, typer.Argument(metavar="IMAGES", help="A folder or archive of images, or one.")],
@@ -86,33 +53,24 @@ def classify(
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Write each class's probability, not the likeliest class.")
     ] = False,
-    image_column: ImageColumn = None,
-    device: Device = None,
-    as_json: Json = False,
-    report: Report = None,
-) -> None:
+    force: bool = False,
+    **options: Any,
+) -> Result:
     """Apply a model to unlabelled images, and write a table that `ensemble` reads."""
-    from foretrain.models import classifying
+    from foretrain.models.classify import classify
 
-    with progress_bar() as progress:
-        result = classifying.classify(
-            model,
-            images,
-            out=out,
-            probabilities=probabilities,
-            image_column=image_column,
-            device=device,
-            progress=progress,
-        )
-    show(result, as_json, report)
+    return classify(model, images, out=out, probabilities=probabilities, force=force, **options)
 
 
-@app.command()
+@command(app, "force")
 def export(
-    model: ModelFolder, out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")]
+    model: ModelFolder,
+    out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")],
+    force: bool = False,
+    **options: Any,
 ) -> None:
     """Export a model to ONNX."""
-    from foretrain.models.exporting import export_onnx
+    from foretrain.models.export import export_onnx
 
-    export_onnx(model, out)
-    print(f"Wrote {out}", file=sys.stderr)
+    export_onnx(model, out, force=force)
+    note(f"Wrote {out}")

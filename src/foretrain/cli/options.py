@@ -1,45 +1,157 @@
-"""The arguments and flags that several commands share."""
+"""How a command is declared, and the arguments and flags that several share."""
 
-import os
+import inspect
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from foretrain.core.errors import InputError
-from foretrain.core.files import check_writable
-from foretrain.core.seeds import MAX_SEED
-from foretrain.data.columns import Columns, PathWithColumns
+from foretrain.core.arguments import MAX_SEED
+from foretrain.core.files import Output
+from foretrain.core.progress import Progress, silent
+from foretrain.core.text import printable
+
+if TYPE_CHECKING:
+    from foretrain.core.result import Result
 
 DATA_HELP = "A folder of class folders, an archive, a table of files and labels, Parquet or .npz."
 
-
-def _vet_report(path: Path | None) -> Path | None:
-    """Before the work, not after it. `--report a.zip b.zip` must not cost the user a dataset."""
-    if path:
-        check_writable(path)
-        if path.exists() and path.suffix.lower() not in (".html", ".htm"):
-            raise InputError(f"--report would overwrite {path}, which is no HTML file. Give it FILE.html.")
-    return path
-
-
 Data = Annotated[Path, typer.Argument(metavar="DATA", help=DATA_HELP)]
-Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Report = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE.html", callback=_vet_report, help="Also write a self-contained report."),
-]
-Seed = Annotated[int, typer.Option(min=0, max=MAX_SEED, metavar="N", help="Seeds every random choice.")]
-Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N. By default the best one present.")]
-NoCache = Annotated[bool, typer.Option("--no-cache", help="Neither read nor write cached results.")]
-Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
-ImageColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of images or files.")]
-LabelColumn = Annotated[
-    str | None, typer.Option(metavar="NAME", help="A table's column of labels, or 'folder' for the folders.")
-]
-SplitColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of train and test.")]
 
 
-def with_columns(data: Path, image: str | None, label: str | None, split: str | None) -> os.PathLike[str]:
-    """DATA with the column flags. It stays a path, so it is still sampled and cached as one."""
-    return PathWithColumns(data, Columns(image, label, split)) if image or label or split else data
+def option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+def _switch(flag: str, text: str) -> tuple[Any, bool]:
+    return Annotated[bool, typer.Option(flag, help=text)], False
+
+
+def _text(metavar: str, text: str) -> tuple[Any, None]:
+    return Annotated[str | None, option(metavar, text)], None
+
+
+# Each flag's type and default, under the name of the library's keyword argument.
+_SHARED: dict[str, tuple[Any, Any]] = {
+    "image_column": _text("NAME", "A table's column of images or files."),
+    "label_column": _text("NAME", "A table's column of labels, or 'folder' for the folders."),
+    "split_column": _text("NAME", "A table's column of train and test."),
+    "group_column": _text("NAME", "A table's column of patients, videos or other groups to keep together."),
+    "label_pattern": _text("REGEX", "Finds each image's label in its file name."),
+    "seed": (
+        Annotated[int, typer.Option(min=0, max=MAX_SEED, metavar="N", help="Seeds every random choice.")],
+        0,
+    ),
+    "device": _text("NAME", "cpu, cuda or cuda:N. By default the best one present."),
+    "cluster": _text("ADDRESS", "Run on this Dask scheduler's workers."),
+    "no_cache": _switch("--no-cache", "Neither read nor write cached results."),
+    "as_json": _switch("--json", "Print the result as JSON."),
+    "report": (Annotated[Path | None, option("FILE.html", "Also write a self-contained report.")], None),
+    "force": _switch("--force", "Replace output files that exist."),
+}
+READING = ("image_column", "label_column", "split_column", "group_column", "label_pattern")
+COMPUTING = ("seed", "device", "no_cache")
+SHOWING = ("as_json", "report", "force")
+
+
+def command(app: typer.Typer, *shared: str, name: str = "") -> Callable[[Callable[..., Any]], None]:
+    """Declare a command whose function returns the result to show, and give it the `shared` flags too.
+
+    The function's `**options` are those flags as the library's keyword arguments, and `progress`. It gets
+    `force` only if it has a parameter of that name.
+    """
+
+    def declare(function: Callable[..., "Result | None"]) -> None:
+        own = inspect.signature(function).parameters
+        flags = [parameter for key, parameter in own.items() if key not in ("force", "options")]
+        flags += [_parameter(key) for key in shared]
+
+        def run(**given: Any) -> None:
+            as_json, report = given.pop("as_json", False), given.pop("report", None)
+            force = given.get("force", False) if "force" in own else given.pop("force", False)
+            if report:
+                report = Output(
+                    report, f"{name or function.__name__} --report", inputs=_paths(given), force=force
+                )
+            if "no_cache" in given:
+                given["cache"] = not given.pop("no_cache")
+            with _progress_bar() as progress:
+                result = function(**given, progress=progress)
+            if result is not None:
+                _show(result, as_json, report)
+
+        run.__signature__ = inspect.Signature(flags)  # type: ignore[attr-defined]
+        run.__annotations__ = {flag.name: flag.annotation for flag in flags}
+        app.command(name or function.__name__, help=function.__doc__)(run)
+
+    return declare
+
+
+def note(text: str) -> None:
+    """A line for the user that is no part of the result."""
+    print(printable(text), file=sys.stderr)
+
+
+def _parameter(key: str) -> inspect.Parameter:
+    annotation, default = _SHARED[key]
+    return inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def _paths(given: dict[str, Any]) -> list[Path]:
+    """The files that a command reads or writes beside its report."""
+    values = [each for value in given.values() for each in (value if isinstance(value, list) else [value])]
+    return [value for value in values if isinstance(value, Path)]
+
+
+def _show(result: "Result", as_json: bool, report: Output | None) -> None:
+    """The report is written first, so that a closed pipe, as after `| head`, does not lose it."""
+    try:
+        if report:
+            from foretrain.report.html import write_report
+
+            write_report(result, report)
+    finally:
+        if as_json:
+            print(json.dumps(result.to_dict(), indent=2))
+        else:
+            from foretrain.report.terminal import print_result
+
+            print_result(result)
+    if report:
+        note(f"Wrote {report}")
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Progress]:
+    """One bar that follows the current stage, and is gone when the work ends."""
+    if not sys.stderr.isatty():
+        yield silent
+        return
+    import rich.progress
+    from rich.console import Console
+
+    bar = rich.progress.Progress(
+        rich.progress.TextColumn("{task.description}", markup=False),
+        rich.progress.BarColumn(),
+        rich.progress.TaskProgressColumn(),
+        rich.progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        refresh_per_second=5,
+    )
+    task = bar.add_task("Starting", total=None)
+
+    def advance(stage: str, done: int, total: int) -> None:
+        if stage != bar.tasks[0].description:
+            bar.reset(task, description=stage)
+        bar.update(task, completed=done, total=total)
+
+    try:  # not `with`: Ctrl-C while the bar starts would leave the cursor hidden
+        bar.start()
+        yield advance
+    finally:
+        bar.stop()

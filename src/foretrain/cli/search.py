@@ -1,54 +1,30 @@
-import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from foretrain.cli.options import (
-    Data,
-    Device,
-    ImageColumn,
-    Json,
-    LabelColumn,
-    NoCache,
-    Report,
-    Seed,
-    SplitColumn,
-    with_columns,
-)
-from foretrain.cli.output import progress_bar, show
+from foretrain.cli.options import COMPUTING, READING, SHOWING, Data, command, note
+from foretrain.core.result import Result
 
 app = typer.Typer()
 
 
-@app.command()
+@command(app, *READING, *COMPUTING, *SHOWING)
 def predict(
     data: Data,
     architectures: Annotated[
         list[str],
         typer.Argument(metavar="ARCH...", help="Architecture files, or nets' names such as resnet20."),
     ],
-    image_column: ImageColumn = None,
-    label_column: LabelColumn = None,
-    split_column: SplitColumn = None,
-    seed: Seed = 0,
-    device: Device = None,
-    no_cache: NoCache = False,
-    as_json: Json = False,
-    report: Report = None,
-) -> None:
+    **options: Any,
+) -> Result:
     """Forecast the accuracy of given architectures, training none of them."""
-    from foretrain.search import predicting
+    from foretrain.netsearch.predict import predict
 
-    with progress_bar() as progress:
-        source = with_columns(data, image_column, label_column, split_column)
-        result = predicting.predict(
-            source, architectures, seed=seed, device=device, cache=not no_cache, progress=progress
-        )
-    show(result, as_json, report)
+    return predict(data, architectures, **options)
 
 
-@app.command()
+@command(app, *READING, *COMPUTING, *SHOWING)
 def search(
     data: Data,
     max_macs: Annotated[
@@ -60,32 +36,14 @@ def search(
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="ARCH", help="Write the best net to this file.")] = None,
     candidates: Annotated[str, typer.Option(metavar="N", help="How many nets to score.")] = "20k",
-    image_column: ImageColumn = None,
-    label_column: LabelColumn = None,
-    split_column: SplitColumn = None,
-    seed: Seed = 0,
-    device: Device = None,
-    no_cache: NoCache = False,
-    as_json: Json = False,
-    report: Report = None,
-) -> None:
+    force: bool = False,
+    **options: Any,
+) -> Result:
     """Find the architecture to train, within limits of compute, size or accuracy."""
-    from foretrain.search import searching
+    from foretrain.netsearch.search import search
 
-    with progress_bar() as progress:
-        result = searching.search(
-            with_columns(data, image_column, label_column, split_column),
-            max_params=max_params,
-            max_macs=max_macs,
-            min_accuracy=min_accuracy,
-            candidates=candidates,
-            seed=seed,
-            device=device,
-            cache=not no_cache,
-            progress=progress,
-        )
+    options |= {"max_params": max_params, "max_macs": max_macs, "min_accuracy": min_accuracy}
+    result = search(data, candidates=candidates, out=out, force=force, **options)
     if out:
-        result.best.save(out)
-    show(result, as_json, report)
-    if out:
-        print(f"Wrote {out}", file=sys.stderr)
+        note(f"Wrote {out}")
+    return result

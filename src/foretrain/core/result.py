@@ -1,5 +1,7 @@
 """What all results share, and the one path from a result to JSON."""
 
+import json
+import math
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -33,9 +35,42 @@ class Result:
             field.name: getattr(self, field.name) for field in fields(self) if field.metadata != NOT_IN_JSON
         }
         whole = {"schema": SCHEMA, "version": __version__, **shown}
-        return msgspec.json.decode(msgspec.json.encode(whole, enc_hook=lambda array: array.tolist()))
+        # Not through msgspec's encoder, which refuses file names that are not UTF-8.
+        text = json.dumps(msgspec.to_builtins(whole, enc_hook=lambda array: array.tolist()))
+        return json.loads(text, parse_constant=lambda _: None)
 
     def _repr_html_(self) -> str:
         from foretrain.report.html import notebook_html
 
         return notebook_html(self)
+
+
+LEVEL = 0.9
+NORMAL_QUANTILE = 1.6448536269514722  # of (1 + LEVEL) / 2
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A best guess, and the range that should hold the truth nine times in ten."""
+
+    value: float
+    low: float
+    high: float
+
+    @property
+    def width(self) -> float:
+        return self.high - self.low
+
+    def scaled(self, factor: float) -> "Interval":
+        return Interval(self.value * factor, self.low * factor, self.high * factor)
+
+    def __contains__(self, number: float) -> bool:
+        return self.low <= number <= self.high
+
+
+def wilson(share: float, count: float) -> Interval:
+    """Wilson's score interval for a share seen among `count` independent samples."""
+    pull = NORMAL_QUANTILE**2 / count
+    centre = (share + pull / 2) / (1 + pull)
+    reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    return Interval(share, max(0.0, min(share, centre - reach)), min(1.0, max(share, centre + reach)))

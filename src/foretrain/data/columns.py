@@ -1,12 +1,11 @@
 """Which column of a table holds the images, the labels and the splits."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from foretrain.core.errors import InputError
+from foretrain.core.text import listed
 from foretrain.data.roles import Role, role_of, words_of
-from foretrain.data.words import listed
 
 FOLDER = "folder"  # as the label column, it stands for the class folders
 
@@ -46,19 +45,6 @@ class Columns:
         raise InputError(
             f"{where} has no column '{wanted}'. Give --{kind}-column one of {listed(names, 20)}."
         )
-
-
-@dataclass(frozen=True)
-class PathWithColumns(os.PathLike[str]):
-    """A dataset's path that carries the user's choices to `load`, through whatever takes a path."""
-
-    path: os.PathLike[str]
-    columns: Columns
-
-    def __fspath__(self) -> str:
-        return os.fspath(self.path)
-
-    __str__ = __fspath__
 
 
 def usual(kind: str, names: Sequence[str]) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 import xxhash
@@ -18,6 +18,16 @@ if TYPE_CHECKING:
     from foretrain.data.decoding import Decoder
 
 __all__ = ["SIDE", "Dataset", "DatasetSummary", "Origin", "Preprocessing", "Rest", "Skipped", "Split"]
+
+
+class Reading(TypedDict, total=False):
+    """How to read a source. Every function that takes a dataset takes these, and passes them to `load`."""
+
+    image_column: str | None
+    label_column: str | None
+    split_column: str | None
+    group_column: str | None
+    label_pattern: str | None
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from foretrain.data.dataset import Dataset
-from foretrain.data.loading import load
+from foretrain.data.load import load
 
 
 def digits(*, seed: int = 0) -> Dataset:

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from foretrain.core.errors import InputError
 from foretrain.core.result import Finding
+from foretrain.core.text import listed
 from foretrain.data.files import printable
 from foretrain.data.limits import MAX_CLASSES
 from foretrain.data.roles import is_for_training
-from foretrain.data.words import listed
 
 UNLABELLED = -1
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from foretrain.core.errors import InputError
 from foretrain.core.result import Finding
+from foretrain.core.text import counted, listed
 from foretrain.data.labels import UNLABELLED
 from foretrain.data.roles import Role, role_of
 from foretrain.data.sampling import Integers
-from foretrain.data.words import counted, listed
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ import numpy as np
 
 from foretrain.core.errors import InputError
 from foretrain.core.result import Finding
+from foretrain.core.text import counted, listed
 from foretrain.data.dataset import Skipped, Split
 from foretrain.data.pixels import Preprocessing
 from foretrain.data.sampling import Integers
-from foretrain.data.words import LAYOUTS, counted, listed
+from foretrain.data.words import LAYOUTS
 
 _FEW_FAILURES = 10
 

@@ -1,13 +1,12 @@
 """What the ranking needs to know of a pool, whether of predictions or of embeddings."""
 
+import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
-from foretrain.core.interval import Interval
-from foretrain.core.result import Finding
+from foretrain.core.result import Finding, Interval
 from foretrain.ensemble.selection import Members
 
 CONSTANT = "constant"
@@ -39,5 +38,5 @@ class Assessment(Protocol):
     def answers(self, classes: int, size: int) -> np.ndarray:
         """(members, samples) of classes, whose cells give the bound."""
 
-    def write(self, members: Members, path: Path) -> None:
+    def write(self, members: Members, path: os.PathLike[str]) -> None:
         """The ensemble's combined output."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from foretrain.core.interval import NORMAL_QUANTILE, Interval
+from foretrain.core.result import NORMAL_QUANTILE, Interval
 
 FILE = Path(__file__).with_name("calibration.json")
 

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -11,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from foretrain.core.errors import InputError
-from foretrain.core.interval import NORMAL_QUANTILE, Interval
-from foretrain.core.result import Finding
+from foretrain.core.result import NORMAL_QUANTILE, Finding, Interval
 from foretrain.core.tables import write_csv
 from foretrain.ensemble.accuracy import estimate
 from foretrain.ensemble.assessment import CONSTANT, UNINFORMATIVE
@@ -95,8 +95,8 @@ class Classifiers:
     def answers(self, classes: int, size: int) -> np.ndarray:
         return self.votes.votes
 
-    def write(self, members: Members, path: Path) -> None:
-        if path.suffix.lower() != ".csv":
+    def write(self, members: Members, path: os.PathLike[str]) -> None:
+        if Path(path).suffix.lower() != ".csv":
             raise InputError(f"Cannot write {path}: combined predictions are CSV. End the name with .csv.")
         write_csv(path, {"id": self.ids, "prediction": self.votes.combined(members)})
 

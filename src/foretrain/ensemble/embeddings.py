@@ -4,6 +4,7 @@ An ensemble joins its members' coordinates, each member scaled to the same varia
 neighbour counts as right when the whole pool, joined likewise, also puts it among the very nearest.
 """
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -11,9 +12,8 @@ import numpy as np
 
 from foretrain.core.errors import InputError
 from foretrain.core.files import replacing
-from foretrain.core.interval import Interval
 from foretrain.core.progress import Progress
-from foretrain.core.result import Finding
+from foretrain.core.result import Finding, Interval
 from foretrain.ensemble.assessment import CONSTANT, UNINFORMATIVE
 from foretrain.ensemble.bound import ClassSizes
 from foretrain.ensemble.joining import join
@@ -102,8 +102,8 @@ class Embeddings:
         representatives = np.random.default_rng(self.seed).choice(len(self.ids), count, replace=False)
         return np.stack([as_classifier(points, representatives) for points in self.points])
 
-    def write(self, members: Members, path: Path) -> None:
-        if path.suffix != ".npy":
+    def write(self, members: Members, path: os.PathLike[str]) -> None:
+        if Path(path).suffix != ".npy":
             raise InputError(f"Cannot write {path}: a joined embedding is an array. End the name with .npy.")
         with replacing(path) as draft:
             np.save(draft, np.concatenate([self.points[member] for member in members], axis=1))

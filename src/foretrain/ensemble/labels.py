@@ -10,10 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from foretrain.core.errors import InputError
-from foretrain.core.interval import Interval, wilson
-from foretrain.core.result import Finding
+from foretrain.core.result import Finding, Interval, wilson
 from foretrain.core.tables import read_table
-from foretrain.core.words import listed
+from foretrain.core.text import listed
 from foretrain.ensemble.ballots import ABSTAINED
 from foretrain.ensemble.columns import (
     Coded,

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from foretrain.core.errors import InputError
 from foretrain.core.result import Finding
-from foretrain.core.words import listed
+from foretrain.core.text import listed
 from foretrain.ensemble.columns import (
     Coded,
     coded,

@@ -3,13 +3,12 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
 from foretrain.core.errors import InputError
-from foretrain.core.interval import Interval
-from foretrain.core.result import NOT_IN_JSON, Finding, Result
+from foretrain.core.files import Output
+from foretrain.core.result import NOT_IN_JSON, Finding, Interval, Result
 from foretrain.core.tables import write_csv
 from foretrain.ensemble.assessment import Assessment
 from foretrain.ensemble.bound import Bound
@@ -49,9 +48,12 @@ class Ranking(Result):
     agreement: np.ndarray = field(metadata=NOT_IN_JSON, repr=False, compare=False)
     pool: Assessment = field(metadata=NOT_IN_JSON, repr=False, compare=False)
 
-    def write_combined(self, path: str | os.PathLike[str]) -> None:
+    def write_combined(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """The first ensemble's predictions as CSV, or its joined embedding as `.npy`."""
-        self.pool.write(tuple(map(self.pool.names.index, self.ensembles[0].members)), Path(path))
+        self.pool.write(
+            tuple(map(self.pool.names.index, self.ensembles[0].members)),
+            Output(path, "ensemble --out", force=force),
+        )
 
     def to_label(self, count: int) -> list:
         """The ids of random samples, in random order. A larger count keeps those of a smaller one."""
@@ -62,10 +64,9 @@ class Ranking(Result):
         rows = np.random.default_rng([self.seed, 1]).permutation(self.samples)[:count]
         return [self.pool.ids[row] for row in rows]
 
-    def write_to_label(self, count: int, path: str | os.PathLike[str]) -> None:
+    def write_to_label(self, count: int, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """A table of `id` and an empty `label`, to fill in and pass as `labels`."""
-        if Path(path).exists():
-            raise InputError(
-                f"{path} exists, and may hold labels. Move it, or name another with --to-label-out."
-            )
-        write_csv(path, {"id": self.to_label(count), "label": [None] * count})
+        write_csv(
+            Output(path, "ensemble --to-label-out", force=force),
+            {"id": self.to_label(count), "label": [None] * count},
+        )

@@ -9,7 +9,7 @@ import numpy as np
 
 from foretrain.core.errors import InputError
 from foretrain.core.result import Finding
-from foretrain.core.words import listed
+from foretrain.core.text import listed
 from foretrain.ensemble.ballots import ABSTAINED, Ballots
 from foretrain.ensemble.columns import Coded
 from foretrain.ensemble.joining import join

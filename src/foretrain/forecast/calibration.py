@@ -11,8 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from foretrain.core.interval import Interval, wilson
-from foretrain.core.result import Finding
+from foretrain.core.result import Finding, Interval, wilson
 from foretrain.forecast.growth import Growth
 from foretrain.forecast.signals import Signals, extents, learned_share, lift_features, logit, share_of
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from foretrain.core.errors import InputError
+from foretrain.engine.recipes import Recipe
 from foretrain.nets.layers import Conv, Flatten, Layer, Pool
-from foretrain.training.recipes import Recipe
 
 _FULL_SIZE = 4500  # training images; fewer are fitted sooner
 _LEAST_SHARE = 0.35

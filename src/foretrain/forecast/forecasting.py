@@ -7,18 +7,18 @@ import numpy as np
 
 from foretrain.core.progress import Progress, silent
 from foretrain.core.result import Finding
+from foretrain.core.text import counted
 from foretrain.data.dataset import Dataset
+from foretrain.data.leaks import without_leaks
 from foretrain.data.sampling import spread_rows
-from foretrain.data.words import counted
+from foretrain.engine.devices import pick_device
+from foretrain.engine.loop import Training
 from foretrain.forecast import mistakes
 from foretrain.forecast.calibration import shipped
 from foretrain.forecast.efforts import EFFORTS
-from foretrain.forecast.leakage import without_leaks
 from foretrain.forecast.measuring import MOST_SCORED, probe_for, read_signals
 from foretrain.forecast.results import Exhibits, Forecast, MoreData, Request
 from foretrain.forecast.signals import Signals, learned_share
-from foretrain.training.devices import pick_device
-from foretrain.training.engine import Training
 
 _FACTORS = (2, 4, 10)
 _MOST_SEARCHED = 5000  # training images that are looked at for wrong labels, unless all are asked for

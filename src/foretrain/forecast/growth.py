@@ -8,7 +8,7 @@ sign that its errors can be learned away. That equation has a closed solution, w
 import math
 from dataclasses import dataclass
 
-from foretrain.core.interval import Interval
+from foretrain.core.result import Interval
 from foretrain.forecast.signals import Signals, learned_share
 
 

@@ -7,12 +7,12 @@ from torch import Tensor
 
 from foretrain.core.errors import InputError
 from foretrain.data.dataset import Dataset, Split
+from foretrain.engine.batches import Examples, on_device
+from foretrain.engine.loop import Training
+from foretrain.engine.mirroring import mirroring_helps
 from foretrain.forecast.efforts import Effort
 from foretrain.forecast.probe import averaged_logits, start_probe
 from foretrain.forecast.signals import Signals
-from foretrain.training.engine import Training
-from foretrain.training.examples import Examples, on_device
-from foretrain.training.mirroring import mirroring_helps
 
 MOST_SCORED = 5000
 

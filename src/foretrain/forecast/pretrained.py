@@ -4,13 +4,12 @@ import numpy as np
 import torch
 from sklearn.linear_model import RidgeClassifierCV
 
-from foretrain.core.interval import Interval, wilson
 from foretrain.core.progress import Progress
-from foretrain.core.result import Finding
+from foretrain.core.result import Finding, Interval, wilson
 from foretrain.data.dataset import Dataset
 from foretrain.data.sampling import sampled
+from foretrain.difficulty.embeddings import Embedder
 from foretrain.forecast.results import Pretrained
-from foretrain.scores.embeddings import Embedder
 
 BACKBONE = "resnet18.a1_in1k"
 

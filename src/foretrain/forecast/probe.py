@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from foretrain.engine.batches import Examples
+from foretrain.engine.loop import Training
 from foretrain.forecast.efforts import Effort
-from foretrain.nets.building import build
-from foretrain.training.engine import Training
-from foretrain.training.examples import Examples
+from foretrain.nets.build import build
 
 _STEM_WIDTH = 32
 _PATCH_IMAGES = 500

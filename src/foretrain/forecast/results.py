@@ -3,8 +3,8 @@
 import os
 from dataclasses import dataclass, field, fields
 
-from foretrain.core.interval import Interval
-from foretrain.core.result import NOT_IN_JSON, Finding, Result
+from foretrain.core.files import Output
+from foretrain.core.result import NOT_IN_JSON, Finding, Interval, Result
 from foretrain.data.dataset import DatasetSummary
 
 MEANING = "top-1 test accuracy of standard deep nets trained from scratch at 32 px"
@@ -103,12 +103,15 @@ class Forecast(Result):
     known: dict[str, float] = field(repr=False)  # measured accuracies of known datasets
     exhibits: Exhibits = field(metadata=NOT_IN_JSON, repr=False)
 
-    def write_suspects(self, path: str | os.PathLike[str]) -> None:
+    def write_suspects(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """As a CSV file, with a column for each field of a suspect."""
         from foretrain.core.tables import write_csv
 
         names = [column.name for column in fields(Suspect)]
-        write_csv(path, {name: [getattr(suspect, name) for suspect in self.suspects] for name in names})
+        write_csv(
+            Output(path, "estimate --suspects", force=force),
+            {name: [getattr(suspect, name) for suspect in self.suspects] for name in names},
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

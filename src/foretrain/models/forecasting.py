@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from foretrain.core.interval import Interval
-from foretrain.core.result import Finding
+from foretrain.core.result import Finding, Interval
 from foretrain.data.dataset import Dataset
-from foretrain.experiments.plans import Plan
-from foretrain.experiments.running import Runner, Splits, Subject
-from foretrain.experiments.runs import is_comparable
-from foretrain.forecast.estimating import estimate
-from foretrain.search.predicting import candidates, predictor_for
+from foretrain.forecast.estimate import estimate
+from foretrain.netsearch.predict import candidates, predictor_for
+from foretrain.runs.plans import Plan
+from foretrain.runs.running import Runner, Splits, Subject
+from foretrain.runs.runs import is_comparable
 
 
 def forecast_run(

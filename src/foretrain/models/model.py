@@ -14,11 +14,11 @@ from torch import Tensor, nn
 from foretrain.core.errors import InputError
 from foretrain.core.files import replacing
 from foretrain.data.pixels import SIDE
-from foretrain.experiments.running import make_net
-from foretrain.models.cards import CARD, WEIGHTS, Card, check_destination, model_folder, read_card
-from foretrain.training.applying import outputs
-from foretrain.training.devices import pick_device
-from foretrain.training.examples import Standardisation, Standardiser
+from foretrain.engine.batches import Standardisation, Standardiser
+from foretrain.engine.devices import pick_device
+from foretrain.engine.loop import outputs
+from foretrain.models.card import CARD, WEIGHTS, Card, check_destination, model_folder, read_card
+from foretrain.runs.running import make_net
 
 
 class Model(nn.Module):

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from foretrain.data import holdout
 from foretrain.data.dataset import Dataset
-from foretrain.experiments.plans import Plan
-from foretrain.experiments.running import Runner, Splits
+from foretrain.engine.recipes import PAPER
 from foretrain.models.requests import plan_for
 from foretrain.models.results import ProbeContest
-from foretrain.training.recipes import PAPER
+from foretrain.runs.plans import Plan
+from foretrain.runs.running import Runner, Splits
 
 _PROBE = "deep-normalized"
 _EPOCHS = 10

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from foretrain.core.errors import InputError
-from foretrain.experiments.plans import Plan
+from foretrain.engine.recipes import RECIPES, STANDARD, Recipe, architecture_steps, steps_for_epochs
 from foretrain.nets.architecture import Architecture
 from foretrain.nets.cost import cost
 from foretrain.nets.named import named_layers
-from foretrain.training.recipes import RECIPES, STANDARD, Recipe, architecture_steps, steps_for_epochs
+from foretrain.runs.plans import Plan
 
 MAX_STEPS = 10_000_000
 MAX_PARAMS = 250_000_000

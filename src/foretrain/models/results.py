@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from foretrain.core.interval import Interval
-from foretrain.core.result import NOT_IN_JSON, Finding, Result
+from foretrain.core.result import NOT_IN_JSON, Finding, Interval, Result
 from foretrain.data.dataset import DatasetSummary, Skipped
 from foretrain.nets.architecture import Architecture
 

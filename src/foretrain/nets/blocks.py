@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from foretrain.nets.building import Sum, conv_norm, conv_norm_relu, shortcut
+from foretrain.nets.build import Sum, conv_norm, conv_norm_relu, shortcut
 
 
 class Concatenation(nn.ModuleList):

@@ -33,7 +33,7 @@ def named_layers(name: str, classes: int) -> tuple[Layer, ...] | None:
 
 
 def build_named(name: str, classes: int) -> "nn.Module":
-    from foretrain.nets.building import build
+    from foretrain.nets.build import build
     from foretrain.nets.references_built import MAKERS
 
     layers = named_layers(name, classes)

@@ -6,7 +6,7 @@ from functools import partial
 from torch import nn
 
 from foretrain.nets import blocks
-from foretrain.nets.building import MeanOverPositions, conv_norm_relu
+from foretrain.nets.build import MeanOverPositions, conv_norm_relu
 from foretrain.nets.references import RESNET_DEPTHS, RESNET_WIDTHS, stages
 
 Block = Callable[[int, int, int], nn.Module]

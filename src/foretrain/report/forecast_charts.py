@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from foretrain.core.interval import Interval
+from foretrain.core.result import Interval
 from foretrain.forecast.results import Exhibits, Forecast
 from foretrain.report.page import Chart
 

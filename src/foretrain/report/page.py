@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import singledispatch
 from typing import TYPE_CHECKING
 
-from foretrain.core.interval import Interval
-from foretrain.core.result import Finding, Result
+from foretrain.core.result import Finding, Interval, Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

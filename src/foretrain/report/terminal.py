@@ -1,6 +1,5 @@
 """Draws a page in the terminal."""
 
-import re
 from itertools import zip_longest
 
 import rich.box
@@ -10,15 +9,15 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from foretrain.core.result import Finding, Result
+from foretrain.core.text import printable
 from foretrain.report.page import Block, Heading, Headline, Paragraph, Table, page_of
 
-_CONTROL_CHARACTERS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _GAP = 2
 
 
 def plain(text: str, style: str = "") -> Text:
     """Users' names stay text: neither Rich's markup nor the terminal's escapes act in them."""
-    return Text(_CONTROL_CHARACTERS.sub("\ufffd", text), style=style)
+    return Text(printable(text), style=style)
 
 
 def print_result(result: Result) -> None:

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from foretrain.core.errors import InputError
 from foretrain.core.result import Finding
+from foretrain.core.text import listed
 from foretrain.data.columns import FOLDER, Columns
 from foretrain.data.dataset import Skipped
 from foretrain.data.files import printable
@@ -15,7 +16,7 @@ from foretrain.data.labels import name_labels
 from foretrain.data.listing import Listing
 from foretrain.data.roles import Role, is_only_a_split_name, role_of
 from foretrain.data.trees import Files, Tree
-from foretrain.data.words import LAYOUTS, listed
+from foretrain.data.words import LAYOUTS
 
 _MASK_FOLDERS = {"mask", "masks"}
 _MASK_ENDING = re.compile(r"[-_ ]mask([-_ ]?\d+)?$", re.IGNORECASE)

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from foretrain.core.errors import InputError
+from foretrain.core.text import listed
 from foretrain.data.columns import Columns, split_column
 from foretrain.data.labels import distinct_names, name_labels
 from foretrain.data.limits import check_count
 from foretrain.data.listing import Listing
 from foretrain.data.readers import arrow
 from foretrain.data.stores import Batch, Numbered, Rows, in_batches, rows_per_batch
-from foretrain.data.words import listed
 
 
 def read_huggingface(dataset: Any, split: str, columns: Columns) -> Listing:

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from foretrain.core.errors import InputError
+from foretrain.core.text import listed
 from foretrain.data.columns import Columns
 from foretrain.data.files import idx_set, printable
 from foretrain.data.limits import check_count, check_expansion
@@ -16,7 +17,6 @@ from foretrain.data.readers.named import pair
 from foretrain.data.roles import is_for_training, split_in
 from foretrain.data.stores import Records
 from foretrain.data.trees import Tree
-from foretrain.data.words import listed
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from foretrain.core.errors import InputError
+from foretrain.core.text import listed
 from foretrain.data.labels import distinct_names, name_labels
 from foretrain.data.listing import Listing, join
 from foretrain.data.roles import is_for_training, split_in, words_of
 from foretrain.data.stores import Store
-from foretrain.data.words import listed
 
 _IMAGES = re.compile(r"x|images?|imgs?|inputs?")
 _LABELS = re.compile(r"y|labels?|lbls?|targets?")

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from foretrain.core.errors import InputError
+from foretrain.core.text import listed
 from foretrain.data.columns import Columns
 from foretrain.data.files import printable, suffix
 from foretrain.data.limits import MAX_FILE_BYTES, check_count, check_expansion
@@ -19,7 +20,6 @@ from foretrain.data.listing import Listing
 from foretrain.data.readers.named import Source, read_named
 from foretrain.data.stores import Arrays, Records, Store
 from foretrain.data.trees import Tree, refusing_damage
-from foretrain.data.words import listed
 
 
 def read_npz(tree: Tree, names: list[str], columns: Columns) -> Listing | None:

@@ -11,6 +11,7 @@ import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
 from foretrain.core.errors import InputError
+from foretrain.core.text import listed
 from foretrain.data.columns import Columns, split_column
 from foretrain.data.files import printable
 from foretrain.data.labels import distinct_names, name_labels
@@ -20,7 +21,6 @@ from foretrain.data.readers import arrow
 from foretrain.data.roles import is_for_training, role_of, split_in
 from foretrain.data.stores import Batch, Numbered, Rows, between, rows_per_batch
 from foretrain.data.trees import Tree, refusing_damage
-from foretrain.data.words import listed
 
 
 class _Info(msgspec.Struct):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from foretrain.core.errors import InputError
 from foretrain.core.result import Finding
+from foretrain.core.text import counted, listed
 from foretrain.data.columns import Columns
 from foretrain.data.files import IDX_NAME, IMAGE_SUFFIXES, TABLE_SUFFIXES, TAR_ENDINGS, companions, suffix
 from foretrain.data.listing import Listing
@@ -16,7 +17,7 @@ from foretrain.data.readers.folders import read_folders
 from foretrain.data.readers.idx import read_idx
 from foretrain.data.readers.npz import read_npz
 from foretrain.data.trees import Files, Folder, Tar, Tree, Zip
-from foretrain.data.words import LAYOUTS, counted, listed
+from foretrain.data.words import LAYOUTS
 
 _FEW_IMAGES = 20  # so few may be the figures of a README, beside the real data
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from foretrain.core.errors import InputError
+from foretrain.core.text import listed
 from foretrain.data.columns import Columns
 from foretrain.data.files import existing
 from foretrain.data.listing import Listing, join
@@ -13,7 +14,6 @@ from foretrain.data.readers.memory import image_store, read_items, read_pair
 from foretrain.data.readers.named import Source, read_named
 from foretrain.data.readers.paths import read_path
 from foretrain.data.roles import is_for_training, role_of
-from foretrain.data.words import listed
 
 _FORMS = (
     "Give a path; images and labels; (x_train, y_train, x_test, y_test); a dict with those keys; "

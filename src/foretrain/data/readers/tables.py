@@ -10,6 +10,7 @@ from typing import Any
 from foretrain.core.errors import InputError
 from foretrain.core.result import Finding
 from foretrain.core.tables import read_table
+from foretrain.core.text import counted, listed
 from foretrain.data.columns import Columns, only, split_column, usual
 from foretrain.data.dataset import Skipped
 from foretrain.data.files import IMAGE_SUFFIXES, printable, suffix
@@ -21,7 +22,6 @@ from foretrain.data.readers.parquet import holds_images
 from foretrain.data.readers.table_labels import Cells, label_columns, labels_in
 from foretrain.data.roles import is_for_training, is_only_a_split_name, split_in, words_of
 from foretrain.data.trees import Files, Folder, Tree
-from foretrain.data.words import counted, listed
 
 _TRIED_CELLS = 50
 _NOT_LABELS = {"submission", "predictions", "preds"}  # their labels are made up

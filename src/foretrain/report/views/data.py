@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from foretrain.data.checking import Check, CopyGroup
-from foretrain.data.words import counted
+from foretrain.core.text import counted
+from foretrain.data.check import Check, CopyGroup
 from foretrain.report.page import Block, Gallery, Heading, Page, Paragraph, Table, view
 
 _LISTED = 1000  # rows of a table in the report; JSON has them all

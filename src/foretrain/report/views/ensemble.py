@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from foretrain.core.interval import Interval
-from foretrain.core.result import Finding
+from foretrain.core.result import Finding, Interval
 from foretrain.ensemble.bound import Bound
 from foretrain.ensemble.results import Member, Ranking
 from foretrain.report.page import (

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from foretrain.core.result import Finding
-from foretrain.data.words import counted
+from foretrain.core.text import counted
 from foretrain.forecast.results import MEANING, Comparison, Forecast, Picture
 from foretrain.report import forecast_charts as charts
 from foretrain.report.page import (

@@ -1,0 +1,194 @@
+"""From any source to a Dataset: list it, choose the rows, and decode only those."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from foretrain.core.arguments import checked_seed
+from foretrain.core.errors import InputError
+from foretrain.core.progress import Progress, silent
+from foretrain.core.result import Finding
+from foretrain.data import holdout
+from foretrain.data.columns import Columns
+from foretrain.data.copies import copy_groups
+from foretrain.data.dataset import Dataset, Origin, Rest, Skipped, Split
+from foretrain.data.decoding import Decoded, Decoder
+from foretrain.data.files import dataset_name
+from foretrain.data.labels import number_classes, without_hidden
+from foretrain.data.limits import check_count
+from foretrain.data.listing import Listing, join
+from foretrain.data.pixels import Preprocessing
+from foretrain.data.readers.sources import read_source
+from foretrain.data.sampling import Integers, draw, quotas, sampled
+from foretrain.data.splitting import choose_splits
+from foretrain.data.unlabelled import load_unlabelled
+from foretrain.data.vetting import (
+    class_findings,
+    pixel_findings,
+    sample_findings,
+    skipped_findings,
+    vet_classes,
+    vet_failures,
+)
+
+__all__ = ["load", "load_unlabelled"]
+
+
+def load(
+    source: Any,
+    labels: Any = None,
+    *,
+    test: Any = None,
+    seed: int = 0,
+    max_train: int | None = None,
+    max_test: int | None = None,
+    image_column: str | None = None,
+    label_column: str | None = None,
+    split_column: str | None = None,
+    group_column: str | None = None,
+    label_pattern: str | None = None,
+    progress: Progress = silent,
+) -> Dataset:
+    """Read a labelled image dataset at 32 px.
+
+    `source` is a path; images, with their `labels`; `(x, y)`; `(x_train, y_train, x_test, y_test)`; a dict
+    with those keys; a PyTorch or Hugging Face dataset; or a Dataset. `test` is a source for the test split.
+    With no test split, a fifth of each class is held out. With `max_train` or `max_test`, only a seeded
+    sample is decoded, which keeps every class and its share. Rows keep the source's order.
+    """
+    if any(most is not None and most < 1 for most in (max_train, max_test)):
+        raise InputError("max_train and max_test must be 1 or more. Leave them out to read every image.")
+    rng = np.random.default_rng(checked_seed(seed))
+    if isinstance(source, Dataset):
+        if labels is not None or test is not None:
+            raise InputError("A Dataset has its own labels and test split. Give it alone.")
+        return _sample_of(source, max_train, max_test, rng)
+
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    where = str(path or "The dataset")
+    columns = Columns(image_column, label_column, split_column)
+    listing = read_source(source, labels, columns, "" if test is None else "train")
+    if test is not None:
+        listing = join([listing, read_source(test, None, columns, "test")])
+    check_count(where, len(listing.labels))
+    vet_failures(where, listing.missing, len(listing.labels) + len(listing.missing))
+    dataset = _decode(where, listing, max_train, max_test, rng, progress)
+    return replace(dataset, name=dataset_name(path) if path else "dataset", source=path)
+
+
+def _sample_of(
+    whole: Dataset, max_train: int | None, max_test: int | None, rng: np.random.Generator
+) -> Dataset:
+    train, test = sampled(whole.train, max_train, rng), sampled(whole.test, max_test, rng)
+    if train is whole.train and test is whole.test:
+        return whole
+    kept = [finding for finding in whole.findings if finding not in sample_findings(whole.train, whole.test)]
+    return replace(whole, train=train, test=test, findings=(*kept, *sample_findings(train, test)))
+
+
+def _decode(
+    where: str,
+    listing: Listing,
+    max_train: int | None,
+    max_test: int | None,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Dataset:
+    names = without_hidden(listing.labels, listing.splits, listing.declared)
+    classes, labels, findings = number_classes(where, names, listing.declared)
+    choice = choose_splits(where, listing.splits, labels)
+    findings = listing.findings + findings + choice.findings
+
+    def count(rows: Integers) -> Integers:
+        return np.bincount(labels[rows], minlength=len(classes))
+
+    has_test = len(choice.test) > 0
+    test_counts = count(choice.test) if has_test else holdout.test_counts(count(choice.train))
+    train_counts = count(choice.train) - (0 if has_test else test_counts)
+    vet_classes(where, classes, train_counts, test_counts)
+    train_taken, test_taken = quotas(train_counts, max_train), quotas(test_counts, max_test)
+    pools = [(choice.train, train_taken), (choice.test, test_taken)]
+    if not has_test:
+        pools = [(choice.train, train_taken + test_taken)]
+
+    decoder = Decoder(listing.store, Preprocessing())
+    wanted = [rows[draw(labels[rows], taken, rng)] for rows, taken in pools]
+    try:
+        decoded = decoder.gather(wanted, progress)
+    except MemoryError:
+        raise InputError(
+            f"{where} is too large for the free memory, at 3 kB an image. Use a part of it, or max_train."
+        ) from None
+    failures = sorted(decoded[0].failures.items())
+    unreadable = [Skipped(listing.store.name(row), cause) for row, cause in failures]
+    vet_failures(where, unreadable, sum(map(len, wanted)))
+
+    def split_of(part: Decoded, pool: Integers) -> Split:
+        split = Split(part.images, labels[part.rows], Origin(part.rows, decoder), None, len(classes))
+        undecoded = np.setdiff1d(pool, part.rows, assume_unique=True)
+        split = split if part.sides.all() else _compacted(split, part.sides > 0)
+        return replace(split, rest=Rest(count(undecoded), undecoded) if len(undecoded) else None)
+
+    if has_test:
+        train, test = split_of(decoded[0], choice.train), split_of(decoded[1], choice.test)
+    else:
+        train, test, finding = _hold_out(split_of(decoded[0], choice.train), test_taken, rng, progress)
+        train = sampled(_with_rest(train, train_counts - train_taken), max_train, rng)
+        test = sampled(_with_rest(test, test_counts - test_taken), max_test, rng)
+        findings.append(finding)
+    vet_classes(where, classes, train.class_counts, test.class_counts)
+
+    skipped = (*unreadable, *listing.missing, *listing.skipped)
+    findings += skipped_findings(skipped) + class_findings(classes, train, test, held_out=not has_test)
+    findings += pixel_findings(decoder.preprocessing) + sample_findings(train, test)
+    sides = np.concatenate([part.sides for part in decoded])
+    return Dataset(
+        name="",
+        classes=classes,
+        train=train,
+        test=test,
+        findings=tuple(findings),
+        skipped=skipped,
+        layout=listing.layout,
+        native_side=int(np.sort(sides[sides > 0])[np.count_nonzero(sides) // 2]),
+        preprocessing=decoder.preprocessing,
+    )
+
+
+def _compacted(split: Split, keep: np.ndarray) -> Split:
+    """`split.subset(keep)` in the split's own memory, of which there may be gigabytes."""
+    rows = np.flatnonzero(keep)
+    for start in range(0, len(rows), 4096):
+        some = rows[start : start + 4096]
+        split.images[start : start + len(some)] = split.images[some]
+    assert split.origin is not None
+    origin = replace(split.origin, rows=split.origin.rows[rows])
+    return replace(split, images=split.images[: len(rows)], labels=split.labels[rows], origin=origin)
+
+
+def _with_rest(split: Split, class_counts: Integers) -> Split:
+    return replace(split, rest=Rest(class_counts) if class_counts.any() else None)
+
+
+def _hold_out(
+    pool: Split, wanted: Integers, rng: np.random.Generator, progress: Progress
+) -> tuple[Split, Split, Finding]:
+    # Lenient, so that no borderline pair is parted here and then called a leak.
+    held = holdout.hold_out(pool.labels, copy_groups(pool.images, progress, leniency=1.2), wanted, rng)
+    start = f"There is no test split, so about {holdout.TEST_SHARE:.0%} of each class was held out at random"
+    finding = Finding(
+        f"{start}, with copies of one image kept on one side.",
+        "If images share a subject, a patient or a video, make a test split that keeps those apart.",
+    )
+    if not held.any():
+        held = holdout.hold_out(pool.labels, np.arange(len(pool.labels)), wanted, rng)
+        finding = Finding(
+            f"{start}. So few images differ that copies of one lie on both sides.",
+            "Add different images.",
+            warning=True,
+        )
+    test = pool.subset(held)
+    return _compacted(pool, ~held), test, finding

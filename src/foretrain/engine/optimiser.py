@@ -1,0 +1,94 @@
+"""A net's weights as one vector, so that an update is a handful of kernels whatever the net's depth."""
+
+from collections.abc import Sequence
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from foretrain.engine.devices import fast_dtype
+from foretrain.engine.recipes import Recipe
+
+_ALIGNMENT = 8  # elements; cuDNN's fast kernels want each tensor to start on a 16-byte boundary
+_RMSPROP_MEMORY = 0.99
+_RMSPROP_EPSILON = 1e-8
+_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Jordan et al. 2024
+
+
+def initialise(net: nn.Module, recipe: Recipe) -> None:
+    for module in net.modules():
+        if not isinstance(module, nn.Conv2d | nn.Linear) or not module.weight.requires_grad:
+            continue
+        if recipe.init == "he":
+            nn.init.kaiming_normal_(module.weight, nonlinearity="linear")  # the paper's gain of 1
+            if module.bias is not None:
+                nn.init.zeros_(module.bias)
+        elif recipe.init == "identity" and isinstance(module, nn.Conv2d):
+            nn.init.dirac_(module.weight[: module.in_channels])
+        elif recipe.init == "identity":
+            nn.init.zeros_(module.weight)
+            nn.init.zeros_(cast(Tensor, module.bias))
+
+
+class Weights:
+    """Points the net's parameters into `values`, and updates them as the recipe says."""
+
+    def __init__(self, net: nn.Module, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self.parameters = [parameter for parameter in net.parameters() if parameter.requires_grad]
+        padded = sum(-(-parameter.numel() // _ALIGNMENT) * _ALIGNMENT for parameter in self.parameters)
+        self.values = self.parameters[0].new_zeros(padded)
+        self.memory = torch.zeros_like(self.values)  # momentum, or RMSProp's mean square
+        self._gradient = torch.zeros_like(self.values)
+        self._gradient_parts = self._parts(self._gradient)
+        for parameter, part in zip(self.parameters, self._parts(self.values), strict=True):
+            parameter.data = part.copy_(parameter.detach())
+        self._kernels = [
+            (_as_matrix(parameter.data), _as_matrix(gradient))
+            for parameter, gradient in zip(self.parameters, self._gradient_parts, strict=True)
+            if recipe.optimizer == "muon" and parameter.ndim == 4
+        ]
+        self._dtype = fast_dtype(self.values.device)
+
+    def _parts(self, vector: Tensor) -> list[Tensor]:
+        parts, offset = [], 0
+        for parameter in self.parameters:
+            parts.append(vector.as_strided(parameter.shape, parameter.stride(), offset))
+            offset += -(-parameter.numel() // _ALIGNMENT) * _ALIGNMENT
+        return parts
+
+    def update(self, gradients: Sequence[Tensor], pace: Tensor) -> None:
+        """One step at `pace` times the recipe's rates. Nothing here waits for the device."""
+        recipe, step = self.recipe, self._gradient
+        torch._foreach_copy_(self._gradient_parts, list(gradients))
+        if recipe.clip:
+            step.mul_((recipe.clip / torch.linalg.vector_norm(step)).clamp_(max=1))
+        if recipe.weight_decay:
+            step.add_(self.values, alpha=recipe.weight_decay)
+        if recipe.optimizer == "rmsprop":
+            self.memory.mul_(_RMSPROP_MEMORY).addcmul_(step, step, value=1 - _RMSPROP_MEMORY)
+            step.div_(self.memory.sqrt().add_(_RMSPROP_EPSILON))
+        else:
+            torch.add(step, self.memory, alpha=recipe.momentum, out=self.memory)
+            step.add_(self.memory, alpha=recipe.momentum)
+        for kernel, direction in self._kernels:
+            # With its norm held, Muon's rate is the same share of a kernel in every layer and step.
+            kernel.mul_(len(kernel) ** 0.5 / torch.linalg.vector_norm(kernel))
+            upright = _orthogonalised(direction.to(self._dtype))
+            direction.copy_(upright).mul_(recipe.matrix_rate / recipe.learning_rate)
+        self.values.addcmul_(step, pace, value=-recipe.learning_rate)
+
+
+def _as_matrix(kernel: Tensor) -> Tensor:
+    return kernel.permute(0, 2, 3, 1).view(len(kernel), -1)
+
+
+def _orthogonalised(matrix: Tensor, iterations: int = 3) -> Tensor:
+    """Pushes every singular value towards 1."""
+    linear, cubic, quintic = _NEWTON_SCHULZ
+    matrix = matrix / (torch.linalg.vector_norm(matrix) + 1e-7)
+    for _ in range(iterations):
+        gram = matrix @ matrix.T
+        polynomial = torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic)
+        matrix = torch.addmm(matrix, polynomial, matrix, beta=linear)
+    return matrix

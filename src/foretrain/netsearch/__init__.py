@@ -1,0 +1,1 @@
+"""Predicting the accuracy of architectures, and searching among them."""

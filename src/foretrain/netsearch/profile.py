@@ -1,0 +1,86 @@
+"""What the predictor sees of a dataset.
+
+The forecast says how well a strong net does. Two linear classifiers say how much of that a weak net keeps:
+one sees only local texture and colour, as a shallow net with a global pool does; the other, coarse layout.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from foretrain.core.result import Interval
+from foretrain.data.dataset import Dataset, DatasetSummary
+from foretrain.netsearch.blas import one_blas_thread
+from foretrain.netsearch.features import Floats
+
+MAX_TRAIN = 4000
+MAX_TEST = 2000
+
+_FILTERS = 64
+_COLOUR_FILTERS = 16  # the rest ignore a patch's mean, and so answer to edges
+_BATCH = 32  # whose responses stay in the processor's cache
+
+
+@dataclass(frozen=True)
+class Baselines:
+    """Test accuracies that take no training."""
+
+    majority: float
+    texture: float
+    layout: float
+
+
+@dataclass(frozen=True)
+class Profile:
+    dataset: DatasetSummary
+    forecast: Interval
+    baselines: Baselines | None = None  # unknown for the other datasets in the user's database
+    digest: str = ""  # of the whole dataset, where runs of it may be in the database
+
+
+@one_blas_thread()
+def measure_baselines(data: Dataset) -> Baselines:
+    """`data` may be a sample of at most `MAX_TRAIN` and `MAX_TEST` images."""
+    some = data.train.images[:: -(-len(data.train.images) // 500)].reshape(-1, 3).astype(np.float32)
+    mean, deviation = some.mean(0, dtype=np.float64), np.maximum(some.std(0, dtype=np.float64), 1)
+    train, test = (_views(split.images, mean, deviation) for split in (data.train, data.test))
+    texture, layout = (
+        float(np.mean(discriminate(seen, data.train.labels, unseen) == data.test.labels))
+        for seen, unseen in zip(train, test, strict=True)
+    )
+    majority = data.test.class_counts[data.train.class_counts.argmax()] / data.test.total
+    return Baselines(float(majority), texture, layout)
+
+
+def discriminate(train: Floats, labels: NDArray[np.int64], test: Floats) -> NDArray[np.int64]:
+    """The test rows' classes, by linear discriminant analysis with a shrunken covariance."""
+    centre, scale = train.mean(0), train.std(0) + 1e-3
+    train, test = (train - centre) / scale, (test - centre) / scale
+    classes, members, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    means = np.add.reduceat(train[members.argsort()], counts.cumsum() - counts) / counts[:, None]
+    within = train - means[members]
+    rows, columns = train.shape
+    covariance = within.T @ within / rows + (0.001 + 0.1 * columns / rows) * np.eye(columns)
+    directions = np.linalg.solve(covariance, means.T)
+    return classes[(test @ directions - (means.T * directions).sum(0) / 2 + np.log(counts)).argmax(1)]
+
+
+def _views(images: NDArray[np.uint8], mean: Floats, deviation: Floats) -> tuple[Floats, Floats]:
+    """Each image's mean responses to fixed random 3x3 filters, and its pixels at 8x8."""
+    rng = np.random.default_rng(0)
+    filters = rng.normal(size=(3, 3, 3, _FILTERS)) / 27**0.5  # row, column, channel, filter
+    filters[..., _COLOUR_FILTERS:] -= filters[..., _COLOUR_FILTERS:].mean((0, 1))
+    filters /= deviation[:, None]
+    bias = (0.2 * rng.normal(size=_FILTERS) - (mean @ filters).sum((0, 1))).astype(np.float32)
+    weights = filters.reshape(27, _FILTERS).astype(np.float32)
+    shrink = np.kron(np.kron(np.eye(8), np.ones((4, 1))), np.eye(3)).astype(np.float32) / 16
+    textures, layouts = [], []
+    for start in range(0, len(images), _BATCH):
+        pixels = images[start : start + _BATCH].reshape(-1, 32, 96).astype(np.float32)
+        patches = sliding_window_view(pixels, (3, 9), (1, 2))[:, ::3, ::9].reshape(-1, 27)
+        responses = np.maximum(patches @ weights, -bias).reshape(len(pixels), -1, _FILTERS)
+        textures.append(responses.mean(1) + bias)
+        layouts.append((pixels.reshape(-1, 8, 4, 96).sum(2) @ shrink).reshape(len(pixels), -1))
+    return np.concatenate(textures, dtype=np.float64), np.concatenate(layouts, dtype=np.float64)
