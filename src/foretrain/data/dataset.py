@@ -17,8 +17,6 @@ from foretrain.data.pixels import SIDE, Preprocessing
 if TYPE_CHECKING:
     from foretrain.data.decoding import Decoder
 
-__all__ = ["SIDE", "Dataset", "DatasetSummary", "Origin", "Preprocessing", "Rest", "Skipped", "Split"]
-
 
 class Reading(TypedDict, total=False):
     """How to read a source. Every function that takes a dataset takes these, and passes them to `load`."""
@@ -168,3 +166,8 @@ class Dataset:
             for array in (split.images, split.labels.astype(np.int64), split.class_counts):
                 digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
+
+
+def majority_rate(train: Split, test: Split) -> float:
+    """The test accuracy of always naming the largest training class."""
+    return float(np.mean(test.labels == train.class_counts.argmax()))
