@@ -10,7 +10,7 @@ from PIL import Image
 import foretrain
 from foretrain.data.dataset import Split
 from foretrain.difficulty import reference, timing
-from foretrain.difficulty.results import ReferenceRun
+from foretrain.difficulty.reference_runs import ReferenceRun
 from foretrain.engine import checkpoints
 from foretrain.nets.named import build_named
 

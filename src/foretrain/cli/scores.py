@@ -9,7 +9,7 @@ from foretrain.core.result import Result
 from foretrain.nets.probes import PROBES
 
 if TYPE_CHECKING:
-    from foretrain.difficulty.results import ReferencePlan
+    from foretrain.difficulty.reference import ReferencePlan
 
 app = typer.Typer()
 
@@ -91,7 +91,7 @@ def reference(
 ) -> Result:
     """Train reference nets in full. Stop at any time: the same command resumes."""
     from foretrain.difficulty.reference import reference
-    from foretrain.report.views.difficulty import plan_in_words
+    from foretrain.report.views.reference import plan_in_words
 
     def announce(plan: "ReferencePlan") -> None:
         note(plan_in_words(plan, options["cluster"] is not None))

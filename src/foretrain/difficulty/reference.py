@@ -1,20 +1,26 @@
 """The dataset classification difficulty number, DCN: what the best of several established nets reach."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from statistics import fmean
 from typing import Any, Unpack
 
-from foretrain.core.arguments import checked_seed
+from foretrain.core.arguments import checked_seed, choice, whole_number
 from foretrain.core.errors import InputError
 from foretrain.core.parallel import run_jobs
 from foretrain.core.progress import Progress, silent
-from foretrain.data.dataset import Reading
+from foretrain.core.result import Finding, Result
+from foretrain.data.dataset import DatasetSummary, Reading
 from foretrain.data.load import load
-from foretrain.difficulty.options import MOST_EPOCHS, choice, count
-from foretrain.difficulty.reference_runs import Job, expected_seconds, run_reference, save_run, saved_run
-from foretrain.difficulty.results import Reference, ReferencePlan
+from foretrain.difficulty.reference_runs import (
+    Job,
+    ReferenceRun,
+    expected_seconds,
+    run_reference,
+    save_run,
+    saved_run,
+)
 from foretrain.engine.devices import gpu_identity
 from foretrain.engine.recipes import PAPER, RECIPES, reference_steps, steps_for_epochs
 from foretrain.nets.named import listed_name
@@ -23,6 +29,25 @@ from foretrain.runs.running import scored_splits
 
 _SETS = {"corpus": CORPUS_NETS, "paper": PAPER_NETS, "all": CORPUS_NETS + PAPER_NETS}
 _PAPER_EPOCHS = 100
+_MOST_EPOCHS = 10_000
+
+
+@dataclass(frozen=True)
+class ReferencePlan:
+    """What is about to be trained."""
+
+    saved: tuple[str, ...]  # finished earlier, and not trained again
+    seconds: dict[str, float]  # the expected time of each other net, from its first step
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reference(Result):
+    name: str
+    dcn: float  # the mean test accuracy of the best `settings["best"]` nets
+    best: str
+    nets: tuple[ReferenceRun, ...]  # in the order asked for
+    dataset: DatasetSummary
+    findings: tuple[Finding, ...] = ()
 
 
 def reference(
@@ -49,9 +74,9 @@ def reference(
     seed = checked_seed(seed)
     names = _net_names(nets)
     chosen = replace(RECIPES[choice("--recipe", recipe, RECIPES)], flip=flip)
-    best = min(count("--best", best, 1), len(names))
+    best = min(whole_number("--best", best, 1), len(names))
     if epochs is not None or chosen.name == PAPER.name:
-        epochs = count("--epochs", _PAPER_EPOCHS if epochs is None else epochs, 1, MOST_EPOCHS)
+        epochs = whole_number("--epochs", _PAPER_EPOCHS if epochs is None else epochs, 1, _MOST_EPOCHS)
     dataset = load(data, seed=seed, progress=progress, **reading)
     n_train = len(dataset.train.labels)
     steps = steps_for_epochs(epochs, n_train, chosen) if epochs else reference_steps(n_train)

@@ -10,7 +10,6 @@ import msgspec
 from foretrain.core.errors import InputError
 from foretrain.core.files import data_folder, replacing
 from foretrain.core.progress import Progress, silent
-from foretrain.difficulty.results import ReferenceRun
 from foretrain.difficulty.timing import device_name, inference_seconds, step_seconds, trial
 from foretrain.engine.batches import Examples
 from foretrain.engine.devices import pick_device, seeded
@@ -22,6 +21,18 @@ from foretrain.runs.running import Runner, Splits
 
 _PAPER_BATCH = 128  # of its Figure 3
 _TRIAL_MACS = 2e10  # a CPU times a large net on part of a batch, so that the estimate comes in seconds
+
+
+@dataclass(frozen=True)
+class ReferenceRun:
+    name: str
+    test_accuracy: float
+    params: int
+    macs: int
+    train_batch_seconds: float  # for 128 images, as in the paper
+    test_batch_seconds: float
+    device: str
+    loss_to_best: float = 0.0
 
 
 @dataclass(frozen=True)

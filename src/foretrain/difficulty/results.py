@@ -1,4 +1,4 @@
-"""What `score` and `reference` return."""
+"""What `score` returns."""
 
 from dataclasses import dataclass
 
@@ -39,33 +39,3 @@ class KMeansScore(Score):
 class FrechetScore(Score):
     by_class: dict[str, float]
     distances: tuple[tuple[float, ...], ...]  # in the order of `by_class`; the diagonal is half against half
-
-
-@dataclass(frozen=True)
-class ReferenceRun:
-    name: str
-    test_accuracy: float
-    params: int
-    macs: int
-    train_batch_seconds: float  # for 128 images, as in the paper
-    test_batch_seconds: float
-    device: str
-    loss_to_best: float = 0.0
-
-
-@dataclass(frozen=True)
-class ReferencePlan:
-    """What is about to be trained."""
-
-    saved: tuple[str, ...]  # finished earlier, and not trained again
-    seconds: dict[str, float]  # the expected time of each other net, from its first step
-
-
-@dataclass(frozen=True, kw_only=True)
-class Reference(Result):
-    name: str
-    dcn: float  # the mean test accuracy of the best `settings["best"]` nets
-    best: str
-    nets: tuple[ReferenceRun, ...]  # in the order asked for
-    dataset: DatasetSummary
-    findings: tuple[Finding, ...] = ()

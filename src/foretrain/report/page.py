@@ -1,6 +1,6 @@
 """The blocks that a view is made of. The terminal and the HTML report both draw the same page."""
 
-import importlib
+import importlib.util
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import singledispatch
@@ -68,13 +68,13 @@ class Page:
 
 @singledispatch
 def view(result: Result) -> Page:
-    """Each module of `views` registers the results of the package that it is named after."""
+    """Each module of `views` registers the results of the module or package that it is named after."""
     raise TypeError(f"{type(result).__name__} has no view")
 
 
 def page_of(result: Result) -> Page:
-    package = type(result).__module__.split(".")[1]
-    importlib.import_module(f"foretrain.report.views.{package}")
+    views = [f"foretrain.report.views.{name}" for name in type(result).__module__.split(".")[:0:-1]]
+    importlib.import_module(next(filter(importlib.util.find_spec, views)))
     return view(result)
 
 
