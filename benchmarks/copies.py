@@ -13,8 +13,8 @@ import numpy as np
 from PIL import Image, ImageEnhance
 
 import foretrain
-from foretrain.data.copies import find_copies, leaked_rows
 from foretrain.data.dataset import Dataset, Split
+from foretrain.data.duplicates.search import find_copies, leaked_rows
 
 RESULTS = Path(__file__).parent / "results" / "copies.csv"
 PLANTED = 300

@@ -15,7 +15,7 @@ from PIL import Image
 
 import foretrain
 from benchmarks.speed.cases import Case, command, timed
-from foretrain.data.copies import leaked_rows
+from foretrain.data.duplicates.search import leaked_rows
 
 
 def repeated_photos(photos: Path, folder: Path, count: int = 5000) -> Path:

@@ -12,9 +12,9 @@ from sklearn.datasets import load_digits
 
 from foretrain import load
 from foretrain.data import decoding
-from foretrain.data.copies import leaked_rows
 from foretrain.data.dataset import Dataset, DatasetSummary, Split
 from foretrain.data.digits import digits
+from foretrain.data.duplicates.search import leaked_rows
 from foretrain.data.sampling import quotas
 from tests.data.made import assert_same, by_pillow, encoded, paths, picture, pictures, said, write
 

@@ -10,8 +10,8 @@ from foretrain.core.arguments import checked_seed
 from foretrain.core.progress import Progress, silent
 from foretrain.core.result import NOT_IN_JSON, Finding, Result
 from foretrain.core.text import counted
-from foretrain.data.copies import find_copies, leaked_rows
 from foretrain.data.dataset import Dataset, DatasetSummary, Preprocessing, Reading, Skipped
+from foretrain.data.duplicates.search import find_copies, leaked_rows
 from foretrain.data.load import load
 from foretrain.data.stores import Rows
 

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foretrain.core.progress import Progress
-from foretrain.data.copies import copy_groups
 from foretrain.data.dataset import Split
+from foretrain.data.duplicates.search import copy_groups
 from foretrain.data.sampling import Integers
 
 TEST_SHARE = 0.2
@@ -46,4 +46,4 @@ def hold_out(
 def hold_out_of(train: Split, seed: int, progress: Progress) -> NDArray[np.bool_]:
     """A mask of a fifth of each class, with copies on one side. Empty where too few images differ."""
     wanted = test_counts(np.bincount(train.labels, minlength=train.n_classes))
-    return hold_out(train.labels, copy_groups(train.images, progress), wanted, np.random.default_rng(seed))
+    return hold_out(train.labels, copy_groups(train, progress), wanted, np.random.default_rng(seed))

@@ -5,8 +5,8 @@ from dataclasses import replace
 from foretrain.core.progress import Progress
 from foretrain.core.result import Finding
 from foretrain.data import holdout
-from foretrain.data.copies import leaked_rows
 from foretrain.data.dataset import Dataset
+from foretrain.data.duplicates.search import leaked_rows
 
 _NEARLY_ALL = 0.9
 

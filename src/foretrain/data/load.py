@@ -13,9 +13,9 @@ from foretrain.core.progress import Progress, silent
 from foretrain.core.result import Finding
 from foretrain.data import holdout
 from foretrain.data.columns import Columns
-from foretrain.data.copies import copy_groups
 from foretrain.data.dataset import Dataset, Origin, Rest, Skipped, Split
 from foretrain.data.decoding import Decoded, Decoder
+from foretrain.data.duplicates.search import copy_groups
 from foretrain.data.files import dataset_name
 from foretrain.data.labels import number_classes, without_hidden
 from foretrain.data.limits import check_count
@@ -177,7 +177,7 @@ def _hold_out(
     pool: Split, wanted: Integers, rng: np.random.Generator, progress: Progress
 ) -> tuple[Split, Split, Finding]:
     # Lenient, so that no borderline pair is parted here and then called a leak.
-    held = holdout.hold_out(pool.labels, copy_groups(pool.images, progress, leniency=1.2), wanted, rng)
+    held = holdout.hold_out(pool.labels, copy_groups(pool, progress, leniency=1.2), wanted, rng)
     start = f"There is no test split, so about {holdout.TEST_SHARE:.0%} of each class was held out at random"
     finding = Finding(
         f"{start}, with copies of one image kept on one side.",

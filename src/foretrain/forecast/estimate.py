@@ -129,7 +129,7 @@ def _for_workers(
     datasets: Iterable[Any], request: Request, reading: Reading, progress: Progress
 ) -> Iterator[Dataset]:
     """Workers may not see the files, so all that needs them is done here."""
-    from foretrain.data.copies import leaked_rows
+    from foretrain.data.duplicates.search import leaked_rows
 
     for source in datasets:
         data = _loaded(source, request, reading, progress)

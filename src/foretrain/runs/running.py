@@ -10,8 +10,8 @@ from torch import nn
 from foretrain.core.cache import cached
 from foretrain.core.progress import Progress, silent
 from foretrain.core.result import Finding
-from foretrain.data.copies import leaked_rows
 from foretrain.data.dataset import Dataset, Split
+from foretrain.data.duplicates.search import leaked_rows
 from foretrain.engine.batches import Examples
 from foretrain.engine.checkpoints import run_to_end
 from foretrain.engine.devices import pick_device

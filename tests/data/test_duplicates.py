@@ -7,13 +7,18 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from foretrain import load
-from foretrain.data.copies import copy_groups, leaked_rows
+from foretrain.data.dataset import Split
 from foretrain.data.digits import digits
-from foretrain.data.neighbours import connected
+from foretrain.data.duplicates.neighbours import connected
+from foretrain.data.duplicates.search import copy_groups, leaked_rows
 from tests.data.made import encoded, paths, picture, pictures, write
 
 X = pictures(3000)
 Y = np.arange(3000) % 2
+
+
+def groups_of(images):
+    return copy_groups(Split(images, np.zeros(len(images), np.int64)))
 
 
 def test_reencoded_resized_and_darker_copies_leak_and_other_images_do_not():
@@ -32,16 +37,16 @@ def test_reencoded_resized_and_darker_copies_leak_and_other_images_do_not():
 def test_look_alikes_are_not_copies():
     rng = np.random.default_rng(0)
     parts = (X[:2].repeat(200, axis=0) + rng.normal(0, 6, (400, 32, 32, 3))).clip(0, 255).astype(np.uint8)
-    assert len(set(copy_groups(parts))) == 400
+    assert len(set(groups_of(parts))) == 400
     data = digits()
-    assert len(set(copy_groups(data.train.images))) >= len(data.train.labels) - 2
+    assert len(set(groups_of(data.train.images))) >= len(data.train.labels) - 2
 
 
 def test_one_shape_in_other_colours_and_flat_images_are_not_near_copies():
     grey = X[:30, ..., :1].repeat(3, axis=-1)
     tinted = [(grey * tint).astype(np.uint8) for tint in ([1, 0.5, 0.5], [0.5, 0.5, 1])]
     flat = np.arange(0, 250, 10, dtype=np.uint8)[:, None, None, None] + np.zeros((32, 32, 3), np.uint8)
-    groups = copy_groups(np.concatenate([*tinted, flat, flat[:1]]))
+    groups = groups_of(np.concatenate([*tinted, flat, flat[:1]]))
     assert groups.tolist() == [*range(85), 60]
 
 
@@ -49,7 +54,7 @@ def test_many_versions_of_one_image_form_one_group():
     versions = [
         Image.open(io.BytesIO(encoded(X[0], "JPEG", quality=q, subsampling=0))) for q in range(70, 100)
     ]
-    groups = copy_groups(np.concatenate([np.stack(versions), X[1:]]))
+    groups = groups_of(np.concatenate([np.stack(versions), X[1:]]))
     assert groups.tolist() == [0] * 30 + list(range(30, 3029))
 
 

@@ -11,9 +11,9 @@ from PIL import Image
 from foretrain.core.progress import Progress, silent
 from foretrain.data.dataset import Dataset, Split
 from foretrain.data.decoding import map_batches
+from foretrain.data.duplicates.near import Gallery, Images
+from foretrain.data.duplicates.neighbours import connected
 from foretrain.data.images import Raw
-from foretrain.data.likeness import Gallery, Images
-from foretrain.data.neighbours import connected
 from foretrain.data.stores import Rows
 
 Hashes = NDArray[np.uint64]
@@ -41,9 +41,9 @@ def leaked_rows(dataset: Dataset, progress: Progress = silent) -> NDArray[np.boo
     return dataset.memo["leaked"].copy()
 
 
-def copy_groups(images: Images, progress: Progress = silent, *, leniency: float = 1.0) -> Rows:
+def copy_groups(split: Split, progress: Progress = silent, *, leniency: float = 1.0) -> Rows:
     """For each image, the first row among itself and its copies. `leniency` widens what is near."""
-    return connected(len(images), [_Pool(images, progress).own_pairs(leniency)])
+    return connected(len(split.labels), [_Pool(split.images, progress).own_pairs(leniency)])
 
 
 def find_copies(dataset: Dataset, progress: Progress = silent) -> Copies:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foretrain.core.progress import Progress, silent
-from foretrain.data.neighbours import NEIGHBOURS, WORDS, connected, neighbours
+from foretrain.data.duplicates.neighbours import NEIGHBOURS, WORDS, connected, neighbours
 from foretrain.data.pixels import SIDE
 from foretrain.data.stores import Rows, in_batches
 

@@ -1,0 +1,1 @@
+"""Finds images that are copies of one another: exact, near or augmented."""
