@@ -16,6 +16,12 @@ import pyarrow.csv
 from foretrain.core.errors import InputError
 from foretrain.core.files import replacing
 
+MISSING = frozenset(
+    {"", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "<NA>", "null", "NULL"}
+    | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?"}
+)
+"""How pandas, R, databases and spreadsheets write a cell that has no value."""
+
 _SEPARATORS = "\t;,|"
 _SAMPLE_ROWS = 60
 _FORMULA = r"'*[=+\-@]"

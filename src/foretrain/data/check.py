@@ -13,7 +13,7 @@ from foretrain.core.text import counted
 from foretrain.data.dataset import Dataset, DatasetSummary, Preprocessing, Reading, Skipped
 from foretrain.data.duplicates.search import find_copies, leaked_rows
 from foretrain.data.load import load
-from foretrain.data.stores import Rows
+from foretrain.data.sources.listing import Rows
 
 _SHOWN_CLASSES = 60
 _SHOWN_GROUPS = 20

@@ -22,7 +22,7 @@ from foretrain.data.images import Raw, Unreadable, open_picture
 from foretrain.data.piles import MAX_TINY_BYTES, decode_pile, header_of
 from foretrain.data.pixels import SIDE, Picture, Preprocessing
 from foretrain.data.sampling import spread_rows
-from foretrain.data.stores import Rows, Store
+from foretrain.data.sources.listing import Rows, Store
 
 T = TypeVar("T")
 

@@ -7,7 +7,15 @@ from typing import Unpack
 import xxhash
 
 from foretrain.data.dataset import Dataset, Reading
-from foretrain.data.files import IDX_NAME, IMAGE_SUFFIXES, TABLE_SUFFIXES, companions, existing, suffix, walk
+from foretrain.data.sources.files import (
+    IDX_NAME,
+    IMAGE_SUFFIXES,
+    TABLE_SUFFIXES,
+    companions,
+    existing,
+    suffix,
+    walk,
+)
 
 MAX_HASHED_FILES = 20_000
 MAX_HASHED_BYTES = 1 << 29
@@ -56,7 +64,7 @@ def _files_named_in_tables(folder: Path, names: list[str]) -> list[str]:
     tables = [name for name in names if _may_name_files(folder, name)]
     if not tables:
         return []
-    from foretrain.data.readers.tables import files_named  # PyArrow is slow to import
+    from foretrain.data.sources.tables import files_named  # PyArrow is slow to import
 
     return sorted(files_named(folder, tables) - set(names))
 

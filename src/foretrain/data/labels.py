@@ -11,10 +11,8 @@ from numpy.typing import NDArray
 
 from foretrain.core.errors import InputError
 from foretrain.core.result import Finding
-from foretrain.core.text import listed
-from foretrain.data.files import printable
+from foretrain.core.text import encodable, listed
 from foretrain.data.limits import MAX_CLASSES
-from foretrain.data.roles import is_for_training
 
 UNLABELLED = -1
 
@@ -56,20 +54,6 @@ def natural_key(name: str) -> tuple[Any, ...]:
     return 1, [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], name
 
 
-def without_hidden(names: list[str], splits: list[str], declared: Sequence[str]) -> list[str]:
-    """-1 marks a hidden label, unless training labels run from -1 to 1 or lower still."""
-    if "-1" not in names or "-1" in declared:
-        return names
-    trained = {name for name, split in set(zip(names, splits, strict=True)) if is_for_training(split)} - {""}
-    is_a_class = not declared and "-1" in trained and (trained <= {"-1", "0", "1"} or "-2" in trained)
-    shown = (
-        {split for name, split in set(zip(names, splits, strict=True)) if name != "-1"} if is_a_class else ()
-    )
-    return [
-        "" if name == "-1" and split not in shown else name for name, split in zip(names, splits, strict=True)
-    ]
-
-
 def number_classes(
     where: str, names: Sequence[str], declared: Sequence[str]
 ) -> tuple[tuple[str, ...], NDArray[np.int64], list[Finding]]:
@@ -104,7 +88,7 @@ def _spelling(name: str) -> str:
 
 
 def _text(value: Any) -> str:
-    text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else printable(str(value))
+    text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else encodable(str(value))
     return unicodedata.normalize("NFC", text).strip()
 
 

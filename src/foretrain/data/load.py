@@ -12,18 +12,18 @@ from foretrain.core.errors import InputError
 from foretrain.core.progress import Progress, silent
 from foretrain.core.result import Finding
 from foretrain.data import holdout
-from foretrain.data.columns import Columns
 from foretrain.data.dataset import Dataset, Origin, Rest, Skipped, Split
 from foretrain.data.decoding import Decoded, Decoder
 from foretrain.data.duplicates.search import copy_groups
-from foretrain.data.files import dataset_name
-from foretrain.data.labels import number_classes, without_hidden
+from foretrain.data.labels import number_classes
 from foretrain.data.limits import check_count
-from foretrain.data.listing import Listing, join
 from foretrain.data.pixels import Preprocessing
-from foretrain.data.readers.sources import read_source
 from foretrain.data.sampling import Integers, draw, quotas, sampled
-from foretrain.data.splitting import choose_splits
+from foretrain.data.sources.columns import Options
+from foretrain.data.sources.files import dataset_name
+from foretrain.data.sources.listing import Listing, join
+from foretrain.data.sources.read import read_source
+from foretrain.data.splits import choose_splits, without_hidden
 from foretrain.data.unlabelled import load_unlabelled
 from foretrain.data.vetting import (
     class_findings,
@@ -69,7 +69,7 @@ def load(
 
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     where = str(path or "The dataset")
-    columns = Columns(image_column, label_column, split_column)
+    columns = Options(image_column, label_column, split_column, group_column, label_pattern)
     listing = read_source(source, labels, columns, "" if test is None else "train")
     if test is not None:
         listing = join([listing, read_source(test, None, columns, "test")])
@@ -99,7 +99,7 @@ def _decode(
 ) -> Dataset:
     names = without_hidden(listing.labels, listing.splits, listing.declared)
     classes, labels, findings = number_classes(where, names, listing.declared)
-    choice = choose_splits(where, listing.splits, labels)
+    choice = choose_splits(where, listing.splits, labels, listing.origin)
     findings = listing.findings + findings + choice.findings
 
     def count(rows: Integers) -> Integers:
@@ -138,7 +138,7 @@ def _decode(
         train, test, finding = _hold_out(split_of(decoded[0], choice.train), test_taken, rng, progress)
         train = sampled(_with_rest(train, train_counts - train_taken), max_train, rng)
         test = sampled(_with_rest(test, test_counts - test_taken), max_test, rng)
-        findings.append(finding)
+        findings.append(replace(finding, message=f"{listing.origin} {finding.message}".lstrip()))
     vet_classes(where, classes, train.class_counts, test.class_counts)
 
     skipped = (*unreadable, *listing.missing, *listing.skipped)

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from foretrain.core.errors import InputError
 from foretrain.core.progress import Progress, silent
-from foretrain.data.columns import Columns
 from foretrain.data.dataset import Skipped
 from foretrain.data.decoding import Decoder
 from foretrain.data.pixels import Preprocessing
-from foretrain.data.readers.sources import read_source
+from foretrain.data.sources.columns import Options
+from foretrain.data.sources.read import read_source
 from foretrain.data.vetting import vet_failures
 
 
@@ -33,7 +33,7 @@ def load_unlabelled(
     progress: Progress = silent,
 ) -> Iterator[ImageBatch]:
     """Every image of a source, in any folders or splits, or of one image file, prepared as `load` would."""
-    listing = read_source(source, None, Columns(image_column, labelled=False))
+    listing = read_source(source, None, Options(image_column, labelled=False))
     where = str(source) if isinstance(source, str | os.PathLike) else "The dataset"
     store, total = listing.store, len(listing.labels)
     if not total:

@@ -11,7 +11,7 @@ from foretrain.core.text import counted, listed
 from foretrain.data.dataset import Skipped, Split
 from foretrain.data.pixels import Preprocessing
 from foretrain.data.sampling import Integers
-from foretrain.data.words import LAYOUTS
+from foretrain.data.sources.listing import LAYOUTS
 
 _FEW_FAILURES = 10
 

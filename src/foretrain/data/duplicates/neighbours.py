@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 from numpy.typing import NDArray
 
-from foretrain.data.stores import Rows
+from foretrain.data.sources.listing import Rows
 
 Signatures = NDArray[np.uint64]  # (WORDS, N)
 

@@ -14,7 +14,7 @@ from foretrain.data.decoding import map_batches
 from foretrain.data.duplicates.near import Gallery, Images
 from foretrain.data.duplicates.neighbours import connected
 from foretrain.data.images import Raw
-from foretrain.data.stores import Rows
+from foretrain.data.sources.listing import Rows
 
 Hashes = NDArray[np.uint64]
 

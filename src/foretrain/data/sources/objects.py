@@ -10,14 +10,13 @@ import numpy as np
 from PIL import Image
 
 from foretrain.core.errors import InputError
-from foretrain.data.columns import Columns, only, usual
 from foretrain.data.images import Raw, Unreadable, channels_last
 from foretrain.data.labels import as_array, distinct_names, name_labels
 from foretrain.data.limits import MAX_FILES, check_count
-from foretrain.data.listing import Listing
-from foretrain.data.readers.named import pair
-from foretrain.data.stores import Arrays, Batch, Numbered, Rows, Store, in_batches
-from foretrain.data.trees import Files, Folder
+from foretrain.data.sources.arrays import Arrays, pair
+from foretrain.data.sources.columns import Options, only, usual
+from foretrain.data.sources.files import Files, Folder
+from foretrain.data.sources.listing import Batch, Listing, Numbered, Rows, Store, in_batches
 
 _ITEMS_PER_BATCH = 16  # their size is not known in advance
 _CHECKED_TARGETS = 16
@@ -71,7 +70,7 @@ def read_pair(images: Any, labels: Any, split: str) -> Listing:
     return pair(title, "arrays", *image_store(title, images), labels, split)
 
 
-def read_items(dataset: Any, split: str, columns: Columns) -> Listing:
+def read_items(dataset: Any, split: str, options: Options) -> Listing:
     """A PyTorch dataset, or any sequence or iterable of (image, label) pairs or of dicts."""
     where = title = type(dataset).__name__
     if not hasattr(dataset, "__len__") or (
@@ -84,7 +83,7 @@ def read_items(dataset: Any, split: str, columns: Columns) -> Listing:
     check_count(where, count)
     if not count:
         raise InputError(f"The {where} is empty. Give it some images.")
-    image_key, label_key = _keys(where, items[0], columns)
+    image_key, label_key = _keys(where, items[0], options)
 
     def fetch(row: int) -> Any:
         return items[row] if image_key is None else items[row][image_key]
@@ -108,17 +107,17 @@ def _has_features(dataset: Any) -> bool:
     return isinstance(getattr(dataset, "features", None), Mapping)
 
 
-def _keys(where: str, item: Any, columns: Columns) -> tuple[Any, Any]:
+def _keys(where: str, item: Any, options: Options) -> tuple[Any, Any]:
     """Where an item keeps its image and its label."""
     if isinstance(item, Mapping):
         keys = list(map(str, item))
-        image = columns.given("image", where, keys) or only("image", where, usual("image", keys) or keys)
+        image = options.given("image", where, keys) or only("image", where, usual("image", keys) or keys)
         others = [key for key in keys if key != image]
-        if not columns.labelled:
+        if not options.labelled:
             return image, None
-        return image, columns.given("label", where, keys) or only("label", where, others)
+        return image, options.given("label", where, keys) or only("label", where, others)
     if isinstance(item, tuple | list) and len(item) <= 3:
-        return 0, 1 if len(item) > 1 and columns.labelled else None
+        return 0, 1 if len(item) > 1 and options.labelled else None
     return None, None
 
 

@@ -8,15 +8,13 @@ from functools import cached_property
 
 from foretrain.core.errors import InputError
 from foretrain.core.result import Finding
-from foretrain.core.text import listed
-from foretrain.data.columns import FOLDER, Columns
+from foretrain.core.text import encodable, listed
 from foretrain.data.dataset import Skipped
-from foretrain.data.files import printable
 from foretrain.data.labels import name_labels
-from foretrain.data.listing import Listing
-from foretrain.data.roles import Role, is_only_a_split_name, role_of
-from foretrain.data.trees import Files, Tree
-from foretrain.data.words import LAYOUTS
+from foretrain.data.sources.columns import FOLDER, Options
+from foretrain.data.sources.files import Files, Tree
+from foretrain.data.sources.listing import LAYOUTS, Listing
+from foretrain.data.splits import Role, is_only_a_split_name, role_of
 
 _MASK_FOLDERS = {"mask", "masks"}
 _MASK_ENDING = re.compile(r"[-_ ]mask([-_ ]?\d+)?$", re.IGNORECASE)
@@ -51,7 +49,7 @@ class _Node:
         return node
 
 
-def read_folders(tree: Tree, images: list[str], columns: Columns) -> Listing:
+def read_folders(tree: Tree, images: list[str], options: Options) -> Listing:
     placed: dict[str, tuple[str, str]] = {}  # each image's class and split
     class_folders: list[_Node] = []
 
@@ -90,10 +88,12 @@ def read_folders(tree: Tree, images: list[str], columns: Columns) -> Listing:
         layout,
         Files(tree, names),
         name_labels(str(tree.path), [placed[name][0] for name in names]),
-        [printable(placed[name][1]) for name in names],
-        findings=_nesting_findings(class_folders) + _column_findings(columns),
+        [encodable(placed[name][1]) for name in names],
+        findings=_nesting_findings(class_folders) + _column_findings(options),
+        labels_from="the class folders",
+        split_from="the split folders",
         skipped=[
-            Skipped(printable(name), "a segmentation mask" if name in masks else "outside the class folders")
+            Skipped(encodable(name), "a segmentation mask" if name in masks else "outside the class folders")
             for name in images
             if name in masks or name not in placed
         ],
@@ -184,7 +184,7 @@ def _find_splits(tree: Tree, root: _Node) -> dict[str, _Node]:
                 if any(len(part.unwrapped().folders) > 1 for part in splits.values())
             }
         if len(found) > 1:
-            paths = listed(printable(node.path) for node in found)
+            paths = listed(encodable(node.path) for node in found)
             raise InputError(f"{tree.path} holds several datasets: {paths}. Give the path of one.")
         if found:
             return next(iter(found.values()))
@@ -194,22 +194,22 @@ def _find_splits(tree: Tree, root: _Node) -> dict[str, _Node]:
 
 def _nesting_findings(class_folders: list[_Node]) -> list[Finding]:
     inside = {folder: frozenset(folder.folders) - _mask_folders(folder) for folder in class_folders}
-    nested = [printable(folder.path) for folder, names in inside.items() if len(names) > 1]
+    nested = [encodable(folder.path) for folder, names in inside.items() if len(names) > 1]
     if not nested:
         return []
     message = f"The images in the subfolders of {listed(nested, 3)} belong to those classes."
     # As in color/apple and grayscale/apple: versions of one dataset look like this too.
     if alike := len(set(inside.values())) == 1:
         message += (
-            f" Each holds the same ones: {listed(map(printable, sorted(inside[class_folders[0]])), 3)}."
+            f" Each holds the same ones: {listed(map(encodable, sorted(inside[class_folders[0]])), 3)}."
         )
     advice = "If the subfolders are the classes, give the path of the folder that holds them."
     return [Finding(message, advice, warning=alike or len(nested) < len(class_folders))]
 
 
-def _column_findings(columns: Columns) -> list[Finding]:
+def _column_findings(options: Options) -> list[Finding]:
     """No refusal, since one flag serves every dataset of a comparison."""
-    wanted = [name for name in (columns.image, columns.label, columns.split) if name and name != FOLDER]
+    wanted = [name for name in (options.image, options.label, options.split) if name and name != FOLDER]
     if not wanted:
         return []
     message = f"No table was read, so the class folders give the labels and {listed(wanted)} played no part."

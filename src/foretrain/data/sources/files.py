@@ -4,6 +4,7 @@ import gzip
 import lzma
 import os
 import posixpath
+import re
 import tarfile
 import zipfile
 import zlib
@@ -17,11 +18,102 @@ from typing import IO
 import numpy as np
 
 from foretrain.core.errors import InputError
+from foretrain.core.text import encodable
 from foretrain.data.dataset import Skipped
-from foretrain.data.files import is_clutter, printable, suffix, walk
 from foretrain.data.images import Raw, Unreadable
 from foretrain.data.limits import MAX_FILE_BYTES, check_count, check_expansion
-from foretrain.data.stores import BATCH_BYTES, BATCH_ROWS, Batch, Rows, Store, in_batches, rows_per_batch
+from foretrain.data.sources.listing import (
+    BATCH_BYTES,
+    BATCH_ROWS,
+    Batch,
+    Rows,
+    Store,
+    in_batches,
+    rows_per_batch,
+)
+
+_READ = ".jpg .jpeg .jpe .jfif .png .webp .bmp .tif .tiff .ppm .pgm .pbm .pnm .gif .avif .jp2"
+_NOT_READ = ".heic .heif .dcm .svg .psd .cr2 .nef .arw .dng .jxl"  # listed as skipped, not ignored
+IMAGE_SUFFIXES = frozenset(f"{_READ} {_NOT_READ}".split())
+TABLE_SUFFIXES = frozenset({".csv", ".tsv"})
+TAR_ENDINGS = (".tar", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")
+IDX_NAME = re.compile(r"[-_.]idx\d[-_.]\w+(\.gz)?$|-ubyte(\.gz)?$", re.IGNORECASE)
+
+_CLUTTER = frozenset(
+    {
+        "__macosx",
+        "__pycache__",
+        "thumbs.db",
+        "desktop.ini",
+        "@eadir",
+        "$recycle.bin",
+        "system volume information",
+    }
+)
+
+
+def suffix(name: str) -> str:
+    _, dot, ending = name.rpartition("/")[2].rpartition(".")
+    return dot + ending.lower() if dot else ""
+
+
+def is_clutter(part: str) -> bool:
+    return part.startswith(".") or part.lower() in _CLUTTER
+
+
+def existing(source: str | os.PathLike[str]) -> Path:
+    path = Path(source).expanduser()
+    if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a forbidden folder
+        raise InputError(f"{path} does not exist. Give the path of a dataset's folder or file.")
+    return path
+
+
+def companions(path: Path) -> list[str]:
+    """The names of a lone file and, as IDX keeps labels apart from images, of the file that pairs with it."""
+    if not IDX_NAME.search(path.name):
+        return [path.name]
+    return sorted(other.name for other in path.parent.iterdir() if idx_set(other.name) == idx_set(path.name))
+
+
+def idx_set(name: str) -> str | None:
+    """What the names of a pair of IDX files share."""
+    return re.sub(r"images?|labels?", "", IDX_NAME.sub("", name).lower()) if IDX_NAME.search(name) else None
+
+
+def walk(root: Path, skip: Callable[[str, str], None]) -> Iterator[str]:
+    """The relative paths of the files under `root`, following links. `skip` hears of folders passed over."""
+    pending: list[tuple[str, tuple[Path, ...]]] = [("", (root.resolve(),))]
+    count = 0
+    while pending:
+        prefix, trail = pending.pop()
+        try:
+            with os.scandir(trail[-1]) as entries:
+                for entry in entries:
+                    check_count(root, count := count + 1)
+                    name = prefix + entry.name
+                    if is_clutter(entry.name):
+                        continue
+                    if not entry.is_symlink():
+                        if entry.is_dir():
+                            pending.append((name + "/", (*trail, Path(entry.path))))
+                        elif entry.is_file():
+                            yield name
+                    elif not (target := Path(os.path.realpath(entry.path))).is_dir():
+                        yield name  # a broken link is reported when it is read
+                    elif any(folder.is_relative_to(target) for folder in trail):
+                        skip(name, "a link to a folder that holds it")
+                    else:
+                        pending.append((name + "/", (*trail, target)))
+        except OSError as error:
+            if not prefix:
+                raise InputError(f"Cannot list {root}: {error.strerror}. Check its permissions.") from error
+            skip(prefix, f"a folder that cannot be listed ({error.strerror})")
+
+
+def dataset_name(path: Path) -> str:
+    name = encodable(Path(os.path.abspath(path)).name)  # noqa: PTH100 - a link keeps the name that the user gave
+    return name if path.is_dir() else re.sub(r"(\.tar)?\.\w+$", "", name)
+
 
 DAMAGE = (
     OSError,
@@ -67,7 +159,7 @@ class Tree(ABC):
         return name in self._name_set
 
     def where(self, name: str) -> str:
-        return printable(str(self.path / name))
+        return encodable(str(self.path / name))
 
     @contextmanager
     def open(self, name: str) -> Iterator[IO[bytes]]:
@@ -113,7 +205,7 @@ class Tree(ABC):
         """The tidy name of an archive's member, if it is to be read."""
         name = posixpath.normpath(stored.replace("\\", "/")).lstrip("/")
         if ".." in stored.replace("\\", "/").split("/"):
-            self.skipped.append(Skipped(printable(stored), "a path that leads out of the archive"))
+            self.skipped.append(Skipped(encodable(stored), "a path that leads out of the archive"))
             return None
         return None if any(map(is_clutter, name.split("/"))) else name
 
@@ -133,7 +225,7 @@ class Folder(Tree):
             return 0  # reading it will give the cause
 
     def _list(self) -> list[str]:
-        return list(walk(self.path, lambda name, cause: self.skipped.append(Skipped(printable(name), cause))))
+        return list(walk(self.path, lambda name, cause: self.skipped.append(Skipped(encodable(name), cause))))
 
     def _open(self, name: str) -> IO[bytes]:
         return open(self._full(name), "rb", buffering=0)  # noqa: PTH123
@@ -193,7 +285,7 @@ class Tar(Tree):
                 if span := self._spans.get(posixpath.normpath(posixpath.join(beside, member.linkname))):
                     self._spans[name] = span
                 else:
-                    self.skipped.append(Skipped(printable(name), "a link or special file in the archive"))
+                    self.skipped.append(Skipped(encodable(name), "a link or special file in the archive"))
 
     def size(self, name: str) -> int:
         return self._spans[name][1]
@@ -247,7 +339,7 @@ class Files(Store):
         self.tree, self.names = tree, names
 
     def name(self, row: int) -> str:
-        return printable(self.names[row])
+        return encodable(self.names[row])
 
     def read(self, rows: Rows) -> Iterator[Batch]:
         return self.tree.read(self.names, rows)
@@ -257,6 +349,13 @@ class Files(Store):
         if np.isin(self._sizes(rows[:: len(rows) // 100 + 1]), sizes).mean() > 0.5:
             return rows  # sizes would rule out too few to be worth asking for
         return rows[np.isin(self._sizes(rows), sizes)]
+
+    def followed_by(self, others: Sequence[Store], lengths: Sequence[int]) -> Store:
+        """As one list where the tree is the same, so that an archive is read once."""
+        alike = [each for each in others if isinstance(each, Files) and each.tree is self.tree]
+        if len(alike) < len(others):
+            return super().followed_by(others, lengths)
+        return Files(self.tree, [name for each in (self, *alike) for name in each.names])
 
     def _sizes(self, rows: Rows) -> list[int]:
         return [self.tree.size(self.names[row]) for row in rows.tolist()]

@@ -1,1 +1,0 @@
-"""One module for each format. Each lists a source's images, labels and splits, and decodes nothing."""
