@@ -76,7 +76,7 @@ def test_a_split_column(folder):
 def test_ambiguous_columns_are_named_and_a_flag_chooses(folder):
     rows = [f"{name},{label},{'old' if n < 10 else 'young'}" for n, (name, label) in enumerate(TRUTH.items())]
     write(folder, {"labels.csv": "\n".join(["file,species,age", *rows])})
-    with pytest.raises(InputError, match=r"'species', 'age'. Choose one with --label-column"):
+    with pytest.raises(InputError, match=r"'species', 'age'. Choose one with `label_column`"):
         load(folder)
     assert both(load(folder, label_column="Species")) == TRUTH
     with pytest.raises(InputError, match="no column 'colour'"):
