@@ -8,8 +8,8 @@ import tifffile
 from PIL import Image, ImageOps
 
 from foretrain import InputError, load
-from foretrain.data.load import load_unlabelled
-from foretrain.data.piles import decode_pile, header_of
+from foretrain.data.images.stacks import decode_stack, header_of
+from foretrain.data.unlabelled import load_unlabelled
 from tests.data.made import by_pillow, encoded, everything, paths, picture, pictures, said, write
 
 
@@ -60,7 +60,7 @@ def test_formats_modes_and_extensions(tmp_path):
         ("RGBA", "PNG", {}),
     ],
 )
-def test_piles_of_tiny_images_give_pillows_pixels(size, mode, kind, options):
+def test_stacks_of_tiny_images_give_pillows_pixels(size, mode, kind, options):
     rng = np.random.default_rng(0)
     images = [
         np.asarray(picture(n, size)) ^ rng.integers(0, 32, (*size[::-1], 3), np.uint8) for n in range(12)
@@ -68,18 +68,18 @@ def test_piles_of_tiny_images_give_pillows_pixels(size, mode, kind, options):
     files = [encoded(Image.fromarray(image).convert(mode), kind, **options) for image in images]
     np.testing.assert_array_equal(read(files)[0], [by_pillow(opened(file)) for file in files])
     if "progressive" not in options:  # its tables differ from file to file
-        assert decode_pile(header_of(files[0]), files) is not None
+        assert decode_stack(header_of(files[0]), files) is not None
 
 
-def test_a_pile_taller_than_a_jpeg_can_be():
+def test_a_stack_taller_than_a_jpeg_can_be():
     files = [encoded(picture(n % 7, (8, 90)).convert("L"), "JPEG") for n in range(800)]
     np.testing.assert_array_equal(
-        decode_pile(header_of(files[0]), files)[..., 0], np.vstack([opened(file) for file in files])
+        decode_stack(header_of(files[0]), files)[..., 0], np.stack([opened(file) for file in files])
     )
 
 
 @pytest.mark.parametrize(("kind", "options"), [("JPEG", {"subsampling": 0}), ("PNG", {})])
-def test_a_damaged_file_never_spoils_its_pile(kind, options):
+def test_a_damaged_file_never_spoils_its_stack(kind, options):
     rng = np.random.default_rng(0)
     files = [encoded(image, kind, **options) for image in pictures(8)]
     clean = read(files)[0]

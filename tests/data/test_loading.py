@@ -11,10 +11,10 @@ import pytest
 from sklearn.datasets import load_digits
 
 from foretrain import load
-from foretrain.data import decoding
 from foretrain.data.dataset import Dataset, DatasetSummary, Split
 from foretrain.data.digits import digits
 from foretrain.data.duplicates.search import leaked_rows
+from foretrain.data.images import decoder
 from foretrain.data.sampling import quotas
 from tests.data.made import assert_same, by_pillow, encoded, paths, picture, pictures, said, write
 
@@ -80,9 +80,11 @@ def test_a_sample_keeps_every_class_and_describes_the_whole(test):
 
 def test_only_the_sample_is_decoded(tmp_path, monkeypatch):
     write(tmp_path, paths("train/a", "train/b", "test/a", "test/b", count=20))
-    decoded, decode = [], decoding.Decoder._decode
+    decoded, decode = [], decoder.Decoder._decode
     monkeypatch.setattr(
-        decoding.Decoder, "_decode", lambda self, rows, raws: decoded.extend(rows) or decode(self, rows, raws)
+        decoder.Decoder,
+        "_decode",
+        lambda self, side, rows, raws: decoded.extend(rows) or decode(self, side, rows, raws),
     )
     data = load(tmp_path, max_train=10, max_test=4)
     assert len(decoded) == 14
@@ -134,16 +136,16 @@ def test_digits_are_scikit_learns():
 
 def test_an_interrupt_stops_the_threads_between_images(tmp_path, monkeypatch):
     write(tmp_path, dict.fromkeys(paths("a", "b", count=300), encoded(picture(0), "BMP")))
-    opened, open_picture = [], decoding.open_picture
+    opened, open_picture = [], decoder.open_picture
 
-    def slowly(raw, shrink):
+    def slowly(raw, side):
         opened.append(time.sleep(0.002))
-        return open_picture(raw, shrink=shrink)
+        return open_picture(raw, side)
 
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(decoding, "open_picture", slowly)
+    monkeypatch.setattr(decoder, "open_picture", slowly)
     with pytest.raises(KeyboardInterrupt):
         load(tmp_path, progress=interrupt)
     so_far = len(opened)

@@ -11,8 +11,8 @@ import torch
 from PIL import Image
 
 import foretrain
-from foretrain.data.decoding import Decoder
 from foretrain.data.digits import digits
+from foretrain.data.images.decoder import Decoder
 from foretrain.forecast import efforts, forecasting
 
 QUICK = {"effort": "quick", "device": "cpu"}

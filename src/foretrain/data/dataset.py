@@ -4,18 +4,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 import xxhash
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
+from foretrain.core.arguments import whole_number
+from foretrain.core.errors import InputError
+from foretrain.core.progress import Progress, silent
 from foretrain.core.result import Finding
-from foretrain.data.pixels import SIDE, Preprocessing
+from foretrain.data.images.decoder import Decoder, batch_length
+from foretrain.data.images.preprocessing import SIDE, Preprocessing, resized_stack
+from foretrain.data.sources.listing import Rows, Skipped, in_batches
 
-if TYPE_CHECKING:
-    from foretrain.data.decoding import Decoder
+MAX_SIDE = 4096
 
 
 class Reading(TypedDict, total=False):
@@ -28,25 +32,21 @@ class Reading(TypedDict, total=False):
     label_pattern: str | None
 
 
-@dataclass(frozen=True)
-class Skipped:
-    path: str
-    reason: str
-
-
 @dataclass(frozen=True, eq=False)
 class Origin:
     """Where a split's images came from. Pickling keeps their names and leaves the source behind."""
 
     rows: NDArray[np.int64]
-    decoder: "Decoder | None" = None
+    decoder: Decoder | None = None
     known_names: dict[int, str] = field(default_factory=dict)
+    left_behind: bool = False  # there was a source, before pickling
 
     def name(self, row: int) -> str:
         return self.decoder.store.name(row) if self.decoder else self.known_names.get(row, f"row {row}")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Origin, (self.rows, None, {row: self.name(row) for row in self.rows.tolist()})
+        names = {row: self.name(row) for row in self.rows.tolist()}
+        return Origin, (self.rows, None, names, self.left_behind or self.decoder is not None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,12 +106,44 @@ class Split:
         origin = replace(self._origin, rows=self._origin.rows[chosen])
         return Split(self.images[chosen], self.labels[chosen], origin, None, self.n_classes)
 
+    def pixel_batches(
+        self, side: int, progress: Progress = silent
+    ) -> Iterator[tuple[Rows, NDArray[np.uint8]]]:
+        """Positions in the split and their (n, side, side, 3) pixels: each image once, in any order."""
+        side = checked_side(side)
+        if decoder := self._decoder():
+            batches = decoder.again(self._origin.rows, side)
+        else:
+            parts = in_batches(np.arange(len(self.labels)), batch_length(side))
+            batches = ((rows, resized_stack(self.images[rows], Preprocessing(), side)) for rows in parts)
+        done = 0
+        for positions, images in batches:
+            progress("Reading images", done := done + len(positions), len(self.labels))
+            yield positions, images
+
+    def pixels(self, side: int, progress: Progress = silent) -> NDArray[np.uint8]:
+        """(N, side, side, 3), read again from the source."""
+        side = checked_side(side)
+        pixels = np.empty((len(self.labels), side, side, 3), np.uint8)
+        for positions, images in self.pixel_batches(side, progress):
+            pixels[positions] = images
+        return pixels
+
     def originals(self, rows: ArrayLike | slice = slice(None)) -> Iterator[Image.Image]:
-        """RGB images at their real resolution, read again from the source. Rising rows take least memory."""
+        """RGB images at their real size, read again from the source. Rising rows take least memory."""
         chosen = self._indices(rows)
-        if self.origin and self.origin.decoder:
-            return self.origin.decoder.originals(self.origin.rows[chosen])
+        if decoder := self._decoder():
+            return decoder.originals(self._origin.rows[chosen])
         return (Image.fromarray(self.images[row]) for row in chosen)
+
+    def _decoder(self) -> Decoder | None:
+        """None for a split made from arrays at 32 px, which are all that there is."""
+        if self._origin.left_behind:
+            raise InputError(
+                f"This dataset was pickled or deep-copied, so it holds its images only at {SIDE} px. "
+                "Load it again from its source."
+            )
+        return self._origin.decoder
 
     @property
     def _origin(self) -> Origin:
@@ -166,6 +198,10 @@ class Dataset:
             for array in (split.images, split.labels.astype(np.int64), split.class_counts):
                 digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
+
+
+def checked_side(side: object) -> int:
+    return whole_number("The image size", side, 1, MAX_SIDE)
 
 
 def majority_rate(train: Split, test: Split) -> float:

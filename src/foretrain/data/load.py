@@ -13,19 +13,8 @@ from foretrain.core.progress import Progress, silent
 from foretrain.core.result import Finding
 from foretrain.data import holdout
 from foretrain.data.dataset import Dataset, Origin, Rest, Skipped, Split
-from foretrain.data.decoding import Decoded, Decoder
 from foretrain.data.duplicates.search import copy_groups
-from foretrain.data.labels import number_classes
-from foretrain.data.limits import check_count
-from foretrain.data.pixels import Preprocessing
-from foretrain.data.sampling import Integers, draw, quotas, sampled
-from foretrain.data.sources.columns import Options
-from foretrain.data.sources.files import dataset_name
-from foretrain.data.sources.listing import Listing, join
-from foretrain.data.sources.read import read_source
-from foretrain.data.splits import choose_splits, without_hidden
-from foretrain.data.unlabelled import load_unlabelled
-from foretrain.data.vetting import (
+from foretrain.data.findings import (
     class_findings,
     pixel_findings,
     sample_findings,
@@ -33,8 +22,19 @@ from foretrain.data.vetting import (
     vet_classes,
     vet_failures,
 )
-
-__all__ = ["load", "load_unlabelled"]
+from foretrain.data.images.decoder import Decoded, Decoder
+from foretrain.data.images.preprocessing import Preprocessing
+from foretrain.data.labels import number_classes, without_hidden
+from foretrain.data.limits import check_count
+from foretrain.data.listing import Listing, join
+from foretrain.data.readers.sources import read_source
+from foretrain.data.sampling import Integers, draw, quotas, sampled
+from foretrain.data.sources.columns import Options
+from foretrain.data.sources.files import dataset_name
+from foretrain.data.sources.listing import Listing, join
+from foretrain.data.sources.read import read_source
+from foretrain.data.splits import choose_splits, without_hidden
+from foretrain.data.splitting import choose_splits
 
 
 def load(
@@ -129,7 +129,7 @@ def _decode(
     def split_of(part: Decoded, pool: Integers) -> Split:
         split = Split(part.images, labels[part.rows], Origin(part.rows, decoder), None, len(classes))
         undecoded = np.setdiff1d(pool, part.rows, assume_unique=True)
-        split = split if part.sides.all() else _compacted(split, part.sides > 0)
+        split = split if part.read.all() else _compacted(split, part.read)
         return replace(split, rest=Rest(count(undecoded), undecoded) if len(undecoded) else None)
 
     if has_test:
@@ -144,7 +144,7 @@ def _decode(
     skipped = (*unreadable, *listing.missing, *listing.skipped)
     findings += skipped_findings(skipped) + class_findings(classes, train, test, held_out=not has_test)
     findings += pixel_findings(decoder.preprocessing) + sample_findings(train, test)
-    sides = np.concatenate([part.sides for part in decoded])
+    sides = np.concatenate([part.sizes.min(axis=1) for part in decoded])
     return Dataset(
         name="",
         classes=classes,

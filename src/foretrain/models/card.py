@@ -7,7 +7,7 @@ from typing import Annotated
 import msgspec
 
 from foretrain.core.errors import InputError
-from foretrain.data.pixels import Preprocessing
+from foretrain.data.images.preprocessing import Preprocessing
 from foretrain.nets.architecture import parse_architecture
 from foretrain.nets.layers import Layer
 

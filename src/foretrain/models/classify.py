@@ -13,8 +13,8 @@ from foretrain.core.files import Output
 from foretrain.core.progress import Progress, silent
 from foretrain.core.tables import write_csv
 from foretrain.data.dataset import Skipped
+from foretrain.data.findings import skipped_findings
 from foretrain.data.unlabelled import ImageBatch, load_unlabelled
-from foretrain.data.vetting import skipped_findings
 from foretrain.models.model import Model, load_model
 from foretrain.models.results import Classification
 

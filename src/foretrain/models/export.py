@@ -13,7 +13,7 @@ import torch
 
 from foretrain.core.errors import InputError
 from foretrain.core.files import Output, replacing
-from foretrain.data.pixels import SIDE
+from foretrain.data.images.preprocessing import SIDE
 from foretrain.models.model import Model, load_model
 
 _PRODUCER = "foretrain"

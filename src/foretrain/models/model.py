@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from foretrain.core.errors import InputError
 from foretrain.core.files import replacing
-from foretrain.data.pixels import SIDE
+from foretrain.data.images.preprocessing import SIDE
 from foretrain.engine.batches import Standardisation, Standardiser
 from foretrain.engine.devices import pick_device
 from foretrain.engine.loop import outputs

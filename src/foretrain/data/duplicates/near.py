@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from foretrain.core.progress import Progress, silent
 from foretrain.data.duplicates.neighbours import NEIGHBOURS, WORDS, connected, neighbours
-from foretrain.data.pixels import SIDE
+from foretrain.data.images.preprocessing import SIDE
 from foretrain.data.sources.listing import Rows, in_batches
 
 Images = NDArray[np.uint8]

@@ -10,10 +10,10 @@ from PIL import Image
 
 from foretrain.core.progress import Progress, silent
 from foretrain.data.dataset import Dataset, Split
-from foretrain.data.decoding import map_batches
 from foretrain.data.duplicates.near import Gallery, Images
 from foretrain.data.duplicates.neighbours import connected
-from foretrain.data.images import Raw
+from foretrain.data.images.decoder import map_batches
+from foretrain.data.images.formats import Raw
 from foretrain.data.sources.listing import Rows
 
 Hashes = NDArray[np.uint64]

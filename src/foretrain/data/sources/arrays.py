@@ -15,7 +15,7 @@ from numpy.lib import format as npy
 
 from foretrain.core.errors import InputError
 from foretrain.core.text import encodable, listed
-from foretrain.data.images import Unreadable, channels_last
+from foretrain.data.images.formats import Unreadable, channels_last
 from foretrain.data.labels import distinct_names, name_labels
 from foretrain.data.limits import MAX_FILE_BYTES, check_count, check_expansion
 from foretrain.data.sources.columns import Options

@@ -12,7 +12,7 @@ from pyarrow.parquet import ParquetFile
 
 from foretrain.core.errors import InputError
 from foretrain.core.text import encodable, listed
-from foretrain.data.images import Raw
+from foretrain.data.images.formats import Raw
 from foretrain.data.labels import distinct_names, name_labels
 from foretrain.data.limits import check_count, check_expansion
 from foretrain.data.sources.columns import Options, only, split_column, usual

@@ -20,7 +20,7 @@ import numpy as np
 from foretrain.core.errors import InputError
 from foretrain.core.text import encodable
 from foretrain.data.dataset import Skipped
-from foretrain.data.images import Raw, Unreadable
+from foretrain.data.images.formats import Raw, Unreadable
 from foretrain.data.limits import MAX_FILE_BYTES, check_count, check_expansion
 from foretrain.data.sources.listing import (
     BATCH_BYTES,

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foretrain.core.result import Finding
-from foretrain.data.dataset import Skipped
-from foretrain.data.images import Raw
+from foretrain.data.images.formats import Raw
 
 Rows = NDArray[np.int64]
 Batch = tuple[Rows, Iterable[Raw]]
@@ -25,6 +24,12 @@ LAYOUTS = """The accepted layouts are:
   labels.csv beside the images                   columns of file and label, and optionally split
   Parquet with an image column, .npz with x_train and y_train, MNIST's IDX or CIFAR's binary files
   any of these in a ZIP or tar"""
+
+
+@dataclass(frozen=True)
+class Skipped:
+    path: str
+    reason: str
 
 
 class Store(ABC):

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from foretrain.core.errors import InputError
-from foretrain.data.images import Raw, Unreadable, channels_last
+from foretrain.data.images.formats import Raw, Unreadable, channels_last
 from foretrain.data.labels import as_array, distinct_names, name_labels
 from foretrain.data.limits import MAX_FILES, check_count
 from foretrain.data.sources.arrays import Arrays, pair

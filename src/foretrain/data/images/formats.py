@@ -1,28 +1,17 @@
 """Opens one image, or says why it cannot be read."""
 
 import io
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
+from foretrain.data.images.preprocessing import SIDE, Picture, Size
 from foretrain.data.limits import MAX_PIXELS
-from foretrain.data.pixels import SIDE, Picture
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "JPEG2000", "AVIF")
 _TOO_LARGE = f"larger than the limit of {MAX_PIXELS:,} pixels"
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
-
-DRAFT_SIDE = SIDE * 3 // 2
-"""A JPEG is shrunk while it is decoded, but to no less than this: the last step is the filter's."""
 
 
 class Unreadable(Exception):
@@ -33,16 +22,21 @@ Raw = bytes | Picture | Unreadable
 """An image as its source holds it."""
 
 
-def open_picture(raw: Raw, *, shrink: bool) -> tuple[Picture, int]:
-    """The upright picture, and its shorter side before any shrinking."""
+def draft_side(side: int) -> int:
+    """A JPEG is shrunk while it is decoded, but to no less than this: the last step is the filter's."""
+    return side * 3 // 2 if side == SIDE else side * 2
+
+
+def open_picture(raw: Raw, side: int | None) -> tuple[Picture, Size]:
+    """The upright picture, perhaps shrunk on its way to `side`, and its size before that."""
     if isinstance(raw, Unreadable):
         raise raw
     if isinstance(raw, np.ndarray):
-        return raw, min(raw.shape[:2])
+        return raw, _size(raw)
     try:
         if isinstance(raw, Image.Image):
-            return _upright(raw), min(raw.size)
-        return _decode(raw, shrink)
+            return (picture := _upright(raw.copy())), _size(picture)
+        return _decode(raw, side)
     except Unreadable:
         raise
     except Image.DecompressionBombError:
@@ -71,29 +65,35 @@ def channels_last(images: np.ndarray) -> np.ndarray:
     return images
 
 
-def _decode(data: bytes, shrink: bool) -> tuple[Picture, int]:
+def _size(picture: Picture) -> Size:
+    return picture.size if isinstance(picture, Image.Image) else (picture.shape[1], picture.shape[0])
+
+
+def _decode(data: bytes, side: int | None) -> tuple[Picture, Size]:
     try:
         image = Image.open(io.BytesIO(data), formats=_FORMATS)
     except UnidentifiedImageError:
         if data.startswith((b"II*\0", b"MM\0*")):
-            return open_picture(_scientific_tiff(data), shrink=False)
+            return open_picture(_scientific_tiff(data), side)
         if data.startswith(b"version https://git-lfs"):
             raise Unreadable("a Git LFS pointer, not the image (run `git lfs pull`)") from None
         raise Unreadable("not in an image format that foretrain reads" if data else "an empty file") from None
     if image.width * image.height > MAX_PIXELS:
         raise Unreadable(_TOO_LARGE)
-    side = min(image.size)
     if image.mode in ("RGB", "RGBA") and image.tile and ";16" in _raw_mode(image.tile[0].args):
-        return _deep_colour(image, data), side
-    if shrink:
-        image.draft(None, (DRAFT_SIDE, DRAFT_SIDE))
-    return _upright(image), side
+        return (picture := _deep_colour(image, data)), _size(picture)
+    width, height = image.size
+    if side:
+        image.draft(None, (draft_side(side), draft_side(side)))
+    drafted = image.size
+    picture = _upright(image)
+    return picture, (width, height) if image.size == drafted else (height, width)
 
 
 def _upright(image: Image.Image) -> Picture:
     image.load()
-    if (turn := _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))) is not None:
-        image = image.transpose(turn)
+    with suppress(Exception):  # malformed EXIF raises nearly anything, and the pixels are sound
+        ImageOps.exif_transpose(image, in_place=True)
     if image.mode[0] in "IF":
         return np.asarray(image)[..., None]
     return (

@@ -8,7 +8,8 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
-from itertools import chain, takewhile
+from functools import partial
+from itertools import chain, islice, takewhile
 from typing import TypeVar
 
 import numpy as np
@@ -17,36 +18,55 @@ from PIL import Image
 
 from foretrain.core.errors import InputError
 from foretrain.core.progress import Progress
-from foretrain.data import pixels
-from foretrain.data.images import Raw, Unreadable, open_picture
-from foretrain.data.piles import MAX_TINY_BYTES, decode_pile, header_of
-from foretrain.data.pixels import SIDE, Picture, Preprocessing
-from foretrain.data.sampling import spread_rows
-from foretrain.data.sources.listing import Rows, Store
+from foretrain.data.images.formats import Raw, Unreadable, open_picture
+from foretrain.data.images.preprocessing import (
+    SIDE,
+    Picture,
+    Preprocessing,
+    choose_background,
+    choose_range,
+    extremes,
+    flatten,
+    has_alpha,
+    is_deep,
+    resized,
+    resized_stack,
+    shape_brightness,
+)
+from foretrain.data.images.stacks import MAX_TINY_BYTES, decode_stack, header_of
+from foretrain.data.sources.listing import Batch, Rows, Store, in_batches
 
 T = TypeVar("T")
 
 _MAX_THREADS = 16
 _SURVEYED_IMAGES = 400
+_DECODED_BYTES = 8 << 20  # in one batch
 
 
 @dataclass
 class Decoded:
     rows: Rows
     images: NDArray[np.uint8]
-    sides: NDArray[np.int32]  # the shorter side of each before resizing; 0 where there is no image
+    sizes: NDArray[np.int32]  # each image's own width and height; 0 where there is no image
     failures: dict[int, str] = field(default_factory=dict)  # the cause, by row
     postponed: list[int] = field(default_factory=list)  # rows that need a choice not yet made
 
     @classmethod
-    def blank(cls, rows: Rows) -> "Decoded":
-        return cls(rows, np.empty((len(rows), SIDE, SIDE, 3), np.uint8), np.zeros(len(rows), np.int32))
+    def blank(cls, rows: Rows, side: int) -> "Decoded":
+        return cls(rows, np.empty((len(rows), side, side, 3), np.uint8), np.zeros((len(rows), 2), np.int32))
+
+    @property
+    def read(self) -> NDArray[np.bool_]:
+        return self.sizes[:, 0] > 0
 
 
 def map_batches(
-    store: Store, rows: Rows, work: Callable[[Rows, Iterable[Raw]], T]
+    store: Store, rows: Rows, work: Callable[[Rows, Iterable[Raw]], T], side: int = SIDE
 ) -> Generator[T, None, None]:
-    """`work` on each batch of the rising rows, in threads, with few batches in memory at a time."""
+    """`work` on each batch of the rising rows, in threads, with few batches in memory at a time.
+
+    A batch is small enough to be held at `side`.
+    """
     if not len(rows):
         return
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -56,7 +76,7 @@ def map_batches(
     with ThreadPoolExecutor(threads) as pool, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"PIL\.")  # what matters comes back as a skipped file
         try:
-            for batch, raws in store.read(rows):
+            for batch, raws in _at_most(batch_length(side), store.read(rows)):
                 if not isinstance(raws, np.ndarray):
                     raws = takewhile(lambda _: not stopped.is_set(), raws)
                 running.append(pool.submit(work, batch, raws))
@@ -68,16 +88,33 @@ def map_batches(
             stopped.set()
 
 
+def batch_length(side: int) -> int:
+    return max(1, _DECODED_BYTES // (3 * side**2))
+
+
+def _at_most(count: int, batches: Iterable[Batch]) -> Iterator[Batch]:
+    for rows, raws in batches:
+        if len(rows) <= count:
+            yield rows, raws
+            continue
+        remaining = iter(raws)
+        for number, some in enumerate(in_batches(rows, count)):
+            if isinstance(raws, np.ndarray):
+                yield some, raws[number * count : (number + 1) * count]
+            else:
+                yield some, list(islice(remaining, count))
+
+
 class Decoder:
     """Its `preprocessing` is completed when the first image that needs a range or a background turns up."""
 
     def __init__(self, store: Store, preprocessing: Preprocessing) -> None:
         self.store, self.preprocessing = store, preprocessing
 
-    def batches(self, rows: Rows) -> Iterator[Decoded]:
+    def batches(self, rows: Rows, side: int = SIDE) -> Iterator[Decoded]:
         while len(rows):
             postponed: list[int] = []
-            with closing(map_batches(self.store, rows, self._decode)) as batches:
+            with closing(map_batches(self.store, rows, partial(self._decode, side), side)) as batches:
                 for number, batch in enumerate(batches):
                     if number == 0 and len(batch.postponed) == len(batch.rows):
                         # They are probably all alike, and this saves reading them all twice.
@@ -92,7 +129,7 @@ class Decoder:
 
     def gather(self, wanted: list[Rows], progress: Progress) -> list[Decoded]:
         """One result for each array of rising rows, from a single pass over the store."""
-        results = [Decoded.blank(rows) for rows in wanted]
+        results = [Decoded.blank(rows, SIDE) for rows in wanted]
         everything, done = np.sort(np.concatenate(wanted)), 0
         for batch in self.batches(everything):
             for result in results:
@@ -101,11 +138,23 @@ class Decoder:
                 places = np.searchsorted(result.rows, batch.rows).clip(max=len(result.rows) - 1)
                 own = result.rows[places] == batch.rows
                 result.images[places[own]] = batch.images if own.all() else batch.images[own]
-                result.sides[places[own]] = batch.sides[own]
+                result.sizes[places[own]] = batch.sizes[own]
             results[0].failures.update(batch.failures)
             done += len(batch.rows) - len(batch.postponed)
             progress("Reading images", done, len(everything))
         return results
+
+    def again(self, rows: Rows, side: int) -> Iterator[tuple[Rows, NDArray[np.uint8]]]:
+        """Positions in `rows` and their pixels. The rows were read before, and may repeat or be unsorted."""
+        order = np.argsort(rows, kind="stable")
+        distinct, starts, uses = np.unique(rows[order], return_index=True, return_counts=True)
+        for batch in self.batches(distinct, side):
+            for row, cause in batch.failures.items():
+                raise self._changed(row, cause)
+            places = np.searchsorted(distinct, batch.rows)
+            for use in range(uses[places].max()):
+                if (own := batch.read & (uses[places] > use)).any():
+                    yield order[starts[places[own]] + use], batch.images if own.all() else batch.images[own]
 
     def originals(self, rows: Rows) -> Iterator[Image.Image]:
         """RGB images at their real size, in the order given."""
@@ -122,40 +171,41 @@ class Decoder:
                 waiting.update([next(arriving)])
             uses[row] -= 1
             try:
-                picture, _ = open_picture(waiting[row] if uses[row] else waiting.pop(row), shrink=False)
+                picture, _ = open_picture(waiting[row] if uses[row] else waiting.pop(row), None)
             except Unreadable as cause:
-                raise InputError(
-                    f"{self.store.name(row)} has changed: {cause}. Load the data again."
-                ) from None
-            yield pixels.flatten(picture, self.preprocessing).convert("RGB")
+                raise self._changed(row, cause) from None
+            yield flatten(picture, self.preprocessing).convert("RGB")
 
-    def _decode(self, rows: Rows, raws: Iterable[Raw]) -> Decoded:
-        batch = Decoded.blank(rows)
+    def _changed(self, row: int, cause: object) -> InputError:
+        return InputError(f"{self.store.name(row)} has changed: {cause}. Load the data again.")
+
+    def _decode(self, side: int, rows: Rows, raws: Iterable[Raw]) -> Decoded:
+        batch = Decoded.blank(rows, side)
         preprocessing = self.preprocessing
 
-        def put(places: list[int], picture: Picture, side: int) -> None:
-            if not preprocessing.covers(picture):
+        def put_stack(places: list[int], stack: np.ndarray) -> None:
+            if not preprocessing.covers(stack):
                 batch.postponed += rows[places].tolist()
                 return
-            small = pixels.thumbnails(picture, len(places), preprocessing)
-            small = small if small.shape[-1] == 3 else np.stack([small[..., 0]] * 3, axis=-1)
             if len(places) == len(rows):
-                batch.images = small
+                batch.images = resized_stack(stack, preprocessing, side)
             else:
-                batch.images[places] = small
-            batch.sides[places] = side
-
-        def put_pile(places: list[int], pile: np.ndarray) -> None:
-            put(places, pile, min(len(pile) // len(places), pile.shape[1]))
+                batch.images[places] = resized_stack(stack, preprocessing, side)
+            batch.sizes[places] = stack.shape[2], stack.shape[1]
 
         def put_one(place: int, raw: Raw) -> None:
             try:
-                put([place], *open_picture(raw, shrink=True))
+                picture, size = open_picture(raw, side)
             except Unreadable as cause:
                 batch.failures[int(rows[place])] = str(cause)
+                return
+            if preprocessing.covers(picture):
+                batch.images[place], batch.sizes[place] = resized(picture, size, preprocessing, side), size
+            else:
+                batch.postponed.append(int(rows[place]))
 
         if isinstance(raws, np.ndarray):
-            put_pile(list(range(len(rows))), raws.reshape(-1, *raws.shape[2:]))
+            put_stack(list(range(len(rows))), raws)
             return batch
         alike: defaultdict[bytes, dict[int, bytes]] = defaultdict(dict)
         header = b""
@@ -168,9 +218,9 @@ class Decoder:
                     continue
             put_one(place, raw)
         for header, files in alike.items():
-            pile = decode_pile(header, list(files.values()))
-            if pile is not None:
-                put_pile(list(files), pile)
+            stack = decode_stack(header, list(files.values()))
+            if stack is not None:
+                put_stack(list(files), stack)
             else:
                 for place, raw in files.items():
                     put_one(place, raw)
@@ -180,19 +230,17 @@ class Decoder:
         """Makes the missing choices that these rows call for."""
         known = self.preprocessing
         if known.intensity_range is None:
-            seen = self._measure(rows, pixels.is_deep, lambda picture: pixels.extremes(np.asarray(picture)))
+            seen = self._measure(rows, is_deep, lambda picture: extremes(np.asarray(picture)))
             if seen:
-                known = replace(known, intensity_range=pixels.choose_range([pair for pair in seen if pair]))
+                known = replace(known, intensity_range=choose_range([pair for pair in seen if pair]))
         if known.background is None:
             levels = self._measure(
                 rows,
-                pixels.has_alpha,
-                lambda picture: pixels.shape_brightness(picture, known.intensity_range),
+                has_alpha,
+                lambda picture: shape_brightness(picture, known.intensity_range),
             )
             if levels:
-                known = replace(
-                    known, background=pixels.choose_background([x for x in levels if x is not None])
-                )
+                known = replace(known, background=choose_background([x for x in levels if x is not None]))
         self.preprocessing = known
 
     def _measure(
@@ -202,7 +250,7 @@ class Decoder:
             found = []
             for raw in raws:
                 with suppress(Unreadable):
-                    picture, _side = open_picture(raw, shrink=True)
+                    picture, _size = open_picture(raw, SIDE)
                     if applies(picture):
                         found.append(measure(picture))
             return found
@@ -211,4 +259,4 @@ class Decoder:
 
 
 def _spread(rows: Rows) -> Rows:
-    return np.sort(rows[spread_rows(len(rows), _SURVEYED_IMAGES)])
+    return np.sort(np.random.default_rng(0).permutation(rows)[:_SURVEYED_IMAGES])

@@ -1,19 +1,27 @@
-"""From a picture of any depth, mode and size to 32 px of 8-bit RGB."""
+"""From a picture of any depth, mode and size to a square of 8-bit RGB."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 SIDE = 32
-RESIZE_RULE = "centre square, bilinear"
+
+Resize = Literal["centre square, bilinear", "whole image, bilinear"]
+CENTRE_SQUARE: Resize = "centre square, bilinear"
+WHOLE_IMAGE: Resize = "whole image, bilinear"
+
+Size = tuple[int, int]
+"""Width and height."""
 
 Picture = Image.Image | np.ndarray
-"""An array is (height, width, 1 to 4 channels) of any numbers. It may be a pile of several images."""
+"""An array is (height, width, 1 to 4 channels) of any numbers. It may be a stack of several images."""
 
 _USUAL_RANGES = ((0, 1), (-1, 1), (0, 255), (0, 1023), (0, 4095), (0, 16383), (0, 65535))
 _BACKGROUNDS = (255, 0, 128)
+_BILINEAR = Image.Resampling.BILINEAR
 
 
 @dataclass(frozen=True)
@@ -22,7 +30,7 @@ class Preprocessing:
 
     intensity_range: tuple[float, float] | None = None  # becomes 0 to 255 in images that are not 8-bit
     background: int | None = None  # the grey level behind transparent pixels
-    resize: str = RESIZE_RULE
+    resize: Resize = CENTRE_SQUARE
 
     def covers(self, picture: Picture) -> bool:
         """Whether every choice that this picture needs has been made."""
@@ -94,24 +102,47 @@ def flatten(picture: Picture, preprocessing: Preprocessing) -> Image.Image:
     return image
 
 
-def thumbnails(picture: Picture, count: int, preprocessing: Preprocessing) -> NDArray[np.uint8]:
-    """(count, 32, 32, 1 or 3) from `count` images of one size that lie one above another."""
-    if isinstance(picture, np.ndarray) and picture.shape == (count * SIDE, SIDE, 3) and not is_deep(picture):
-        return picture.reshape(count, SIDE, SIDE, 3)
+def resized(picture: Picture, size: Size, preprocessing: Preprocessing, side: int) -> NDArray[np.uint8]:
+    """(side, side, 3). `size` is the image's own, which a JPEG that was shrunk while decoding has lost."""
     image = flatten(picture, preprocessing)
-    width, height = image.width, image.height // count
-    side = min(width, height)
-    left, top = (width - side) // 2, (height - side) // 2
-    if count == 1:
-        square = image.crop((left, top, left + side, top + side))
-        return np.asarray(square.resize((SIDE, SIDE), Image.Resampling.BILINEAR)).reshape(1, SIDE, SIDE, -1)
-    # Pillow resizes across and then down, so two calls on the whole pile give each image's own pixels.
-    pile = image.crop((left, 0, left + side, image.height))
-    narrow = np.asarray(pile.resize((SIDE, pile.height), Image.Resampling.BILINEAR))
-    squares = narrow.reshape(count, height, -1)[:, top : top + side]
-    row = Image.fromarray(squares.swapaxes(0, 1).reshape(side, -1))
-    small = np.asarray(row.resize((row.width, SIDE), Image.Resampling.BILINEAR))
-    return small.reshape(SIDE, count, SIDE, -1).swapaxes(0, 1)
+    box: tuple[float, float, float, float]
+    if side == SIDE:  # in whole pixels, since the calibration and stored digests rest on these values
+        left, top, right, bottom = map(int, _kept_box(image.size, preprocessing))
+        image = image.crop((left, top, right, bottom))
+        box = 0, 0, *image.size
+    else:
+        shrunk = 2 ** round(np.log2(max(size) / max(image.size)))
+        box = _kept_box((size[0] / shrunk, size[1] / shrunk), preprocessing)
+    return _as_rgb(np.asarray(image.resize((side, side), _BILINEAR, box)).reshape(side, side, -1))
+
+
+def resized_stack(stack: np.ndarray, preprocessing: Preprocessing, side: int) -> NDArray[np.uint8]:
+    """What `resized` gives for each of (count, height, width, channels), with less overhead."""
+    count, height, width, channels = stack.shape
+    if stack.shape[1:] == (side, side, 3) and not is_deep(stack):
+        return stack
+    if side != SIDE:
+        return np.stack([resized(picture, (width, height), preprocessing, side) for picture in stack])
+    image = flatten(stack.reshape(-1, width, channels), preprocessing)
+    left, top, right, bottom = map(int, _kept_box((width, height), preprocessing))
+    # Pillow resizes across and then down, so two calls on the whole stack give each image's own pixels.
+    narrow = np.asarray(image.crop((left, 0, right, image.height)).resize((side, image.height), _BILINEAR))
+    kept = narrow.reshape(count, height, -1)[:, top:bottom]
+    row = Image.fromarray(kept.swapaxes(0, 1).reshape(bottom - top, -1))
+    small = np.asarray(row.resize((row.width, side), _BILINEAR))
+    return _as_rgb(small.reshape(side, count, side, -1).swapaxes(0, 1))
+
+
+def _kept_box(size: tuple[float, float], preprocessing: Preprocessing) -> tuple[float, float, float, float]:
+    width, height = size
+    if preprocessing.resize == WHOLE_IMAGE:
+        return 0, 0, width, height
+    side = min(size)
+    return (width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2
+
+
+def _as_rgb(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    return pixels if pixels.shape[-1] == 3 else np.stack([pixels[..., 0]] * 3, axis=-1)
 
 
 def _as_image(picture: Picture, intensity_range: tuple[float, float] | None) -> Image.Image:

@@ -9,7 +9,7 @@ from foretrain.core.errors import InputError
 from foretrain.core.result import Finding
 from foretrain.core.text import counted, listed
 from foretrain.data.dataset import Skipped, Split
-from foretrain.data.pixels import Preprocessing
+from foretrain.data.images.preprocessing import Preprocessing
 from foretrain.data.sampling import Integers
 from foretrain.data.sources.listing import LAYOUTS
 

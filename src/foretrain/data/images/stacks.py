@@ -11,10 +11,11 @@ import numpy as np
 import simplejpeg
 from PIL import Image
 
-from foretrain.data.images import DRAFT_SIDE
+from foretrain.data.images.formats import draft_side
+from foretrain.data.images.preprocessing import SIDE
 
 MAX_TINY_BYTES = 40_000
-_MAX_SIDE = 2 * DRAFT_SIDE - 1  # larger JPEGs are quicker to shrink while decoding
+_MAX_SIDE = 2 * draft_side(SIDE) - 1  # larger JPEGs are quicker to shrink while decoding
 _MAX_JPEG_HEIGHT = 65_500
 _PNG_START = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
 _PNG_CHANNELS = {0: 1, 2: 3, 4: 2, 6: 4}
@@ -22,16 +23,16 @@ _RESTARTS = [bytes((0xFF, marker)) for marker in range(0xD0, 0xD8)]
 
 
 def header_of(data: bytes) -> bytes:
-    """What files must share to be piled: all that comes before the pixels. Empty for other formats."""
+    """What files must share to be stacked: all that comes before the pixels. Empty for other formats."""
     if data.startswith(b"\xff\xd8"):
         return data[: data.find(b"\xff\xda") + 1]
     return data[: _png_body(data)] if data.startswith(_PNG_START) else b""
 
 
-def decode_pile(header: bytes, files: list[bytes]) -> np.ndarray | None:
-    """(len(files) * height, width, channels), or None if these files need decoding one by one."""
+def decode_stack(header: bytes, files: list[bytes]) -> np.ndarray | None:
+    """(len(files), height, width, channels), or None if these files need decoding one by one."""
     try:
-        return _png_pile(header, files) if header.startswith(_PNG_START) else _jpeg_pile(header, files)
+        return _png_stack(header, files) if header.startswith(_PNG_START) else _jpeg_stack(header, files)
     except (ValueError, OSError, struct.error, zlib.error):
         return None
 
@@ -62,18 +63,18 @@ def _describe_jpeg(header: bytes, data: bytes) -> _Jpeg | None:
     )
 
 
-def _jpeg_pile(header: bytes, files: list[bytes]) -> np.ndarray | None:
+def _jpeg_stack(header: bytes, files: list[bytes]) -> np.ndarray | None:
     jpeg = _describe_jpeg(header, files[0])
     if jpeg is None or max(jpeg.height, jpeg.width) > _MAX_SIDE:
         return None
     if jpeg.frame_at is None or len(files) == 1:
-        return np.concatenate([simplejpeg.decode_jpeg(data, jpeg.colours) for data in files])
+        return np.stack([simplejpeg.decode_jpeg(data, jpeg.colours) for data in files])
     # A restart marker resets the decoder, so each file's scan can follow the last one's unchanged.
     scan_at = len(header) - 1
     body_at = scan_at + 2 + int.from_bytes(files[0][scan_at + 2 : scan_at + 4])
     blocks_down, blocks_across = -(-jpeg.height // 8), -(-jpeg.width // 8)
     padded = 8 * blocks_down
-    pile = np.empty((len(files), padded, jpeg.width, 1 if jpeg.colours == "GRAY" else 3), np.uint8)
+    stack = np.empty((len(files), padded, jpeg.width, 1 if jpeg.colours == "GRAY" else 3), np.uint8)
     step = _MAX_JPEG_HEIGHT // padded
     for start in range(0, len(files), step):
         some = files[start : start + step]
@@ -89,15 +90,17 @@ def _jpeg_pile(header: bytes, files: list[bytes]) -> np.ndarray | None:
                 return None
             pieces += data[body_at:-2], _RESTARTS[number & 7]
         pieces[-1] = b"\xff\xd9"
-        simplejpeg.decode_jpeg(b"".join(pieces), jpeg.colours, buffer=pile[start : start + step], strict=True)
-    return pile[:, : jpeg.height].reshape(-1, *pile.shape[2:])
+        simplejpeg.decode_jpeg(
+            b"".join(pieces), jpeg.colours, buffer=stack[start : start + step], strict=True
+        )
+    return stack[:, : jpeg.height]
 
 
 def _png_body(data: bytes) -> int:
     return max(0, data.find(b"IDAT") - 4)
 
 
-def _png_pile(header: bytes, files: list[bytes]) -> np.ndarray | None:
+def _png_stack(header: bytes, files: list[bytes]) -> np.ndarray | None:
     width, height, depth, kind, interlaced = struct.unpack_from(">IIBBxxB", header, len(_PNG_START))
     if depth != 8 or kind not in _PNG_CHANNELS or interlaced or not 0 < max(width, height) <= _MAX_SIDE:
         return None
@@ -120,5 +123,5 @@ def _png_pile(header: bytes, files: list[bytes]) -> np.ndarray | None:
         lines += zeros, own
     mode = ("L", "LA", "RGB", "RGBA")[channels - 1]
     size = (width, len(files) * (height + 1))
-    pile = Image.frombytes(mode, size, zlib.compress(b"".join(lines), 0), "zip", mode)
-    return np.asarray(pile).reshape(len(files), height + 1, -1)[:, 1:].reshape(-1, width, channels)
+    stack = Image.frombytes(mode, size, zlib.compress(b"".join(lines), 0), "zip", mode)
+    return np.asarray(stack).reshape(len(files), height + 1, width, channels)[:, 1:]
