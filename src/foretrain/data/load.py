@@ -24,17 +24,14 @@ from foretrain.data.findings import (
 )
 from foretrain.data.images.decoder import Decoded, Decoder
 from foretrain.data.images.preprocessing import Preprocessing
-from foretrain.data.labels import number_classes, without_hidden
+from foretrain.data.labels import number_classes
 from foretrain.data.limits import check_count
-from foretrain.data.listing import Listing, join
-from foretrain.data.readers.sources import read_source
 from foretrain.data.sampling import Integers, draw, quotas, sampled
 from foretrain.data.sources.columns import Options
 from foretrain.data.sources.files import dataset_name
 from foretrain.data.sources.listing import Listing, join
 from foretrain.data.sources.read import read_source
 from foretrain.data.splits import choose_splits, without_hidden
-from foretrain.data.splitting import choose_splits
 
 
 def load(
