@@ -8,7 +8,7 @@ from typing import Any
 import foretrain
 from benchmarks.corpus import load_task, read_tasks
 from foretrain.data.dataset import Dataset
-from foretrain.difficulty.options import INCEPTION_LAYERS, SILHOUETTE_INPUTS
+from foretrain.difficulty.score import INCEPTION_LAYERS, SILHOUETTE_INPUTS
 from foretrain.nets.probes import PROBES
 from foretrain.nets.references import CORPUS_NETS
 
@@ -26,7 +26,7 @@ Values = dict[str, Any]
 
 
 def _probes(data: Dataset, device: str) -> Values:
-    from foretrain.difficulty.probe import accuracies_by_epoch
+    from foretrain.difficulty.small_nets import accuracies_by_epoch
 
     curves = zip(*accuracies_by_epoch(data, list(PROBES), epochs=EPOCHS, device=device), strict=True)
     return {

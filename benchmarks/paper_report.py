@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.corpus import read_rows, read_tasks
 from benchmarks.paper_measures import BATCHES, EPOCHS, SCENARIOS
-from foretrain.difficulty.options import INCEPTION_LAYERS, KMEANS_INPUTS, KMEANS_METRICS, SILHOUETTE_INPUTS
+from foretrain.difficulty.score import INCEPTION_LAYERS, KMEANS_INPUTS, KMEANS_METRICS, SILHOUETTE_INPUTS
 from foretrain.nets.cost import cost
 from foretrain.nets.probes import PROBES
 from foretrain.nets.references import CORPUS_NETS

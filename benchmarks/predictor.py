@@ -17,8 +17,7 @@ from benchmarks.predictor_data import FIGURES, Measured, read_measured, write_ba
 from benchmarks.predictor_fitting import fit_all
 from benchmarks.predictor_rivals import REGRESSORS, rank_pairs, regress
 from foretrain.nets.cost import cost
-from foretrain.netsearch.model import SHIPPED, Model
-from foretrain.netsearch.predictor import Predictor
+from foretrain.netsearch.predictor import SHIPPED, Model, Predictor
 from foretrain.netsearch.search import search_with
 from foretrain.report.views.netsearch import draw_front
 from foretrain.runs.database import shipped_runs

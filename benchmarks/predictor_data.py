@@ -15,8 +15,8 @@ from foretrain.data.dataset import DatasetSummary
 from foretrain.data.load import load
 from foretrain.engine.recipes import architecture_steps
 from foretrain.nets.architecture import Architecture, parse_architecture
-from foretrain.netsearch.features import feature_matrix
-from foretrain.netsearch.profile import MAX_TEST, MAX_TRAIN, Baselines, Profile, measure_baselines
+from foretrain.netsearch.dataset_features import MAX_TEST, MAX_TRAIN, Baselines, Profile, measure_baselines
+from foretrain.netsearch.net_features import feature_matrix
 
 FORECASTS = RESULTS / "forecast.csv"
 BASELINES = RESULTS / "predictor_baselines.csv"

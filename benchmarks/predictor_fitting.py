@@ -7,9 +7,12 @@ from torch.nn import functional
 
 from benchmarks.predictor_data import Measured
 from foretrain.core.result import LEVEL
-from foretrain.netsearch.model import (
+from foretrain.netsearch.dataset_features import Profile
+from foretrain.netsearch.predictor import (
+    Errors,
     Guess,
     Model,
+    Points,
     deficits,
     floor_and_headroom,
     logit,
@@ -18,8 +21,6 @@ from foretrain.netsearch.model import (
     squared_distances,
     traits,
 )
-from foretrain.netsearch.predictor import Errors, Points
-from foretrain.netsearch.profile import Profile
 
 MEMBERS = 16
 HIDDEN = 24

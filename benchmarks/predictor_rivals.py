@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 
 from benchmarks.predictor_data import Measured
-from foretrain.netsearch.model import floor_and_headroom, logit, sigmoid, traits
+from foretrain.netsearch.predictor import floor_and_headroom, logit, sigmoid, traits
 
 REGRESSORS = {
     "ridge regression": Ridge(10),

@@ -8,8 +8,7 @@ from benchmarks.search_trials import FOUND, MAX_MACS, PROPOSED, Trial, write_tri
 from foretrain.engine.recipes import architecture_steps
 from foretrain.nets.cost import cost
 from foretrain.nets.named import named_layers
-from foretrain.netsearch.model import Model, shipped_model
-from foretrain.netsearch.predictor import Predictor
+from foretrain.netsearch.predictor import Model, Predictor, shipped_model
 from foretrain.netsearch.search import search_with
 
 MAIN_TASKS = 5  # those with the most measured nets under the limit, whose best is the hardest to match

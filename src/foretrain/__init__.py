@@ -25,7 +25,7 @@ _HOMES = {
     "import_experiments": "runs.managing",
     "export_experiments": "runs.managing",
     "remove_experiments": "runs.managing",
-    "predict": "netsearch.predict",
+    "predict": "netsearch.search",
     "search": "netsearch.search",
     "rank_ensembles": "ensemble.rank",
     "combinatorial_bound": "ensemble.bound",

@@ -8,7 +8,7 @@ from PIL import Image
 
 from foretrain import InputError
 from foretrain.difficulty.embeddings import Embedder, load_backbone
-from foretrain.difficulty.options import INCEPTION_LAYERS
+from foretrain.difficulty.score import INCEPTION_LAYERS
 
 INCEPTION, RESNET = "inception_v3.tv_in1k", "resnet18.a1_in1k"
 

@@ -70,6 +70,10 @@ def test_identical_embeddings_score_zero():
         (np.zeros(4), [0, 0, 1, 1], "one label for each"),
         (np.full((4, 2), np.nan), [0, 0, 1, 1], "finite"),
         (np.zeros((4, 2)), [0, 0, 0, 1], "two classes"),
+        ([[1, 2], [3]], [0, 1], "of one length"),
+        (np.zeros((2, 2)), [0, None], "of one type"),
+        (None, None, "one label for each"),
+        (np.full((4, 2), "a"), [0, 0, 1, 1], "finite"),
     ],
 )
 def test_bad_embeddings_are_refused(embeddings, labels, cause):

@@ -3,7 +3,7 @@ import pytest
 from skimage.metrics import structural_similarity
 from sklearn.metrics import silhouette_samples
 
-from foretrain.difficulty import dssim
+from foretrain.difficulty import silhouette
 from foretrain.difficulty.features import thumbnails
 from foretrain.difficulty.silhouette import silhouettes
 
@@ -18,7 +18,7 @@ def pairwise_dssim(images):
 
 @pytest.mark.parametrize("kind", ["colour", "grey", "thumbnails", "flat"])
 def test_dssim_is_scikit_images(patterns, monkeypatch, kind):
-    monkeypatch.setattr(dssim, "_TILE", 4)
+    monkeypatch.setattr(silhouette, "_TILE", 4)
     images = patterns(each=3).train.images
     images = {
         "colour": images,
@@ -26,7 +26,7 @@ def test_dssim_is_scikit_images(patterns, monkeypatch, kind):
         "thumbnails": thumbnails(images),
         "flat": np.array([0, 1, 254, 255], np.uint8)[:, None, None, None] * np.ones_like(images[0]),
     }[kind]
-    np.testing.assert_allclose(dssim.dssim_matrix(images), pairwise_dssim(images), atol=1e-5)
+    np.testing.assert_allclose(silhouette.dssim_matrix(images), pairwise_dssim(images), atol=1e-5)
 
 
 def test_dssim_silhouettes_are_scikit_learns(patterns):

@@ -7,9 +7,8 @@ import foretrain
 from foretrain.core.result import Interval
 from foretrain.data.dataset import DatasetSummary
 from foretrain.engine.recipes import architecture_steps
-from foretrain.netsearch.model import shipped_model
-from foretrain.netsearch.predictor import Predictor
-from foretrain.netsearch.profile import Baselines, Profile
+from foretrain.netsearch.dataset_features import Baselines, Profile
+from foretrain.netsearch.predictor import Predictor, shipped_model
 from foretrain.runs.runs import Run
 
 FORECAST = Interval(0.85, 0.81, 0.88)
@@ -53,6 +52,6 @@ def data(tmp_path, monkeypatch):
     images[np.arange(300), :, :, labels] += 30
     path = tmp_path / "tints.npz"
     np.savez(path, x_train=images[:200], y_train=labels[:200], x_test=images[200:], y_test=labels[200:])
-    forecast = SimpleNamespace(accuracy=FORECAST, dataset=foretrain.load(path).summary)
-    monkeypatch.setattr("foretrain.forecast.estimate.estimate", lambda *_, **__: forecast)
+    forecast = SimpleNamespace(accuracy=FORECAST, dataset=foretrain.load(path).summary, majority_rate=0.33)
+    monkeypatch.setattr("foretrain.netsearch.search.estimate", lambda *_, **__: forecast)
     return path

@@ -9,9 +9,8 @@ from foretrain.core.result import Interval
 from foretrain.data.dataset import DatasetSummary
 from foretrain.nets.layers import Conv, Flatten, GlobalPool
 from foretrain.nets.named import named_layers
-from foretrain.netsearch.model import shipped_model
-from foretrain.netsearch.predictor import MAX_RUNS, Predictor
-from foretrain.netsearch.profile import Baselines, Profile
+from foretrain.netsearch.dataset_features import Baselines, Profile
+from foretrain.netsearch.predictor import MAX_RUNS, Predictor, shipped_model
 from foretrain.netsearch.space import SMALLEST, sample_architectures
 from foretrain.runs.database import shipped_runs
 

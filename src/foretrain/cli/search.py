@@ -18,8 +18,8 @@ def predict(
     ],
     **options: Any,
 ) -> Result:
-    """Forecast the accuracy of given architectures, training none of them."""
-    from foretrain.netsearch.predict import predict
+    """Predict the accuracy that architectures reach from scratch, without training them."""
+    from foretrain.netsearch.search import predict
 
     return predict(data, architectures, **options)
 
@@ -39,7 +39,7 @@ def search(
     force: bool = False,
     **options: Any,
 ) -> Result:
-    """Find the architecture to train, within limits of compute, size or accuracy."""
+    """Find the architecture to train from scratch, within limits of compute, size or accuracy."""
     from foretrain.netsearch.search import search
 
     options |= {"max_params": max_params, "max_macs": max_macs, "min_accuracy": min_accuracy}

@@ -1,4 +1,4 @@
-"""Running independent jobs, in this process or on a Dask cluster."""
+"""Running independent jobs: in this process, on its threads, or on a Dask cluster."""
 
 import getpass
 import logging
@@ -9,8 +9,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from contextlib import contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 from foretrain.core.errors import InputError
 from foretrain.core.progress import Progress, silent
@@ -26,6 +29,29 @@ _CONNECT_SECONDS = 10
 _POLL_SECONDS = 0.25
 _ATTEMPTS = 4  # a job that outlives no worker is probably what kills them
 _ONE_JOB_IN_A_PROCESS = threading.Lock()  # jobs seed the process's random generators
+
+
+@cache  # finding the libraries takes milliseconds
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """On small matrices BLAS's threads gain little, and on a busy machine they stall."""
+    with _blas().limit(limits=1):
+        yield
+
+
+@contextmanager
+def thread_pool() -> Iterator[futures.ThreadPoolExecutor]:
+    """For many small NumPy jobs: as many threads as BLAS would use, with BLAS held to one."""
+    pool = futures.ThreadPoolExecutor(max((library["num_threads"] for library in _blas().info()), default=1))
+    with one_blas_thread():
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)  # Ctrl-C waits for the running jobs alone
 
 
 def run_jobs(

@@ -21,11 +21,15 @@ def thumbnails(images: NDArray[np.uint8]) -> NDArray[np.float32]:
     box = images.shape[1] // _THUMBNAIL_SIDE
     strips = images.reshape(len(images), _THUMBNAIL_SIDE, box, -1).sum(2, dtype=np.uint16)
     boxes = strips.reshape(len(images), _THUMBNAIL_SIDE, _THUMBNAIL_SIDE, box, 3)
-    return np.add.reduce([boxes[..., column, :] for column in range(box)], dtype=np.float32) / box**2
+    return sum(boxes[..., column, :] for column in range(box)) / np.float32(box**2)  # type: ignore[return-value]
 
 
 def principal_components(points: Points, seed: int) -> NDArray[np.float32]:
-    """(N, 10): the points along their directions of most variance, found by subspace iteration."""
+    """(N, 10): the points along their directions of most variance, found by subspace iteration.
+
+    scikit-learn's PCA would hold all the pixels as floats, 6 GB for 500,000 images, and importing it takes
+    longer than a whole silhouette score.
+    """
     mean = centre_of(points)
     width = min(_COMPONENTS + _SPARE_DIRECTIONS, points.shape[1])
     spread = np.random.default_rng(seed).standard_normal((len(mean), width), np.float32)

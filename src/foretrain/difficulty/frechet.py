@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from foretrain.core.parallel import thread_pool
 from foretrain.core.progress import Progress, silent
 from foretrain.difficulty.silhouette import contrast
-from foretrain.difficulty.threads import threads
 
 Floats = NDArray[np.float64]
 
@@ -86,7 +86,7 @@ def class_distances(
 
     pairs = [*((here, here) for here in range(len(stacks))), *combinations(range(len(stacks)), 2)]
     jobs = [(here, index, there) for here, there in pairs for index in range(len(stacks[here]))]
-    with threads() as pool:
+    with thread_pool() as pool:
         fitted = list(pool.map(fit, stacks))
         for done, _ in enumerate(pool.map(fill, jobs), 1):
             progress("Comparing classes", done, len(jobs))

@@ -1,5 +1,6 @@
 """The paper's four difficulty scores of a dataset. A method imports torch only if it runs a net."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -8,19 +9,19 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from foretrain.core.arguments import checked_seed
+from foretrain.core.arguments import bare, checked_seed, choice, described, whole_number
 from foretrain.core.cache import cached
 from foretrain.core.errors import InputError
 from foretrain.core.progress import Progress, silent
-from foretrain.core.result import Finding
+from foretrain.core.result import Finding, Result
+from foretrain.core.text import counted
 from foretrain.data.dataset import Dataset, DatasetSummary, Reading
+from foretrain.data.identity import identity
+from foretrain.data.leaks import without_leaks
 from foretrain.data.load import load
 from foretrain.data.sampling import spread_rows
 from foretrain.difficulty.features import principal_components, thumbnails
 from foretrain.difficulty.frechet import class_distances, class_scores
-from foretrain.difficulty.kmeans import cluster
-from foretrain.difficulty.options import INCEPTION_LAYERS, settings_for
-from foretrain.difficulty.results import FrechetScore, KMeansScore, ProbeScore, Score, SilhouetteScore
 from foretrain.difficulty.silhouette import silhouettes
 from foretrain.nets.cost import cost
 from foretrain.nets.probes import PROBES
@@ -28,7 +29,62 @@ from foretrain.nets.probes import PROBES
 if TYPE_CHECKING:
     from foretrain.difficulty.embeddings import Embedder
 
+SILHOUETTE_INPUTS = {
+    "raw": ("dssim", "mse"),
+    "resized": ("dssim", "mse"),
+    "pca": ("mse",),
+    "resnet50": ("mse",),
+}
+KMEANS_INPUTS = ("raw", "resized", "pca", "autoencoder")
+KMEANS_METRICS = ("accuracy", "ami", "ari", "v-measure", "homogeneity", "completeness")
+INCEPTION_LAYERS = {64: "Pool1", 192: "Pool2", 768: "Mixed_6e", 2048: "Mixed_7c"}
+
+_MOST_DSSIM_SAMPLES = 20_000  # their matrix takes 1.6 GB
+_MOST_EPOCHS = 10_000
+_MOST_RAW_KMEANS_IMAGES = 100_000  # scikit-learn holds their pixels twice as floats: 2.5 GB
 _FEWEST_IN_A_CLASS = 10  # that a limit on the Fréchet score's samples may leave
+# The configurations that the paper found best.
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    "probe": {"net": "deep-normalized", "epochs": 10, "flip": True},
+    "silhouette": {"input": "raw", "distance": None, "samples": 1000},
+    "kmeans": {"input": "pca", "metric": "accuracy"},
+    "frechet": {"dimensions": 192, "per_class": None, "samples": None},
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score(Result):
+    """A higher score means an easier dataset."""
+
+    name: str
+    method: str
+    score: float
+    dataset: DatasetSummary
+    samples: int  # the training images that the score rests on
+    findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbeScore(Score):
+    by_epoch: tuple[float, ...]
+    params: int
+    macs: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class SilhouetteScore(Score):
+    by_class: dict[str, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class KMeansScore(Score):
+    metrics: dict[str, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FrechetScore(Score):
+    by_class: dict[str, float]
+    distances: tuple[tuple[float, ...], ...]  # in the order of `by_class`; the diagonal is half against half
 
 
 def score(
@@ -57,7 +113,7 @@ def score(
     configuration that the paper found best.
     """
     seed = checked_seed(seed)
-    settings = settings_for(
+    settings = _settings(
         method,
         net=net,
         epochs=epochs,
@@ -69,11 +125,18 @@ def score(
         per_class=per_class,
         samples=samples,
     )
-    dataset = load(data, seed=seed, progress=progress, **reading)
+    device = None if device is None else str(device)
     kind, compute = _METHODS[settings["method"]]
-    job, key = _Job(dataset, settings, seed, device, progress), (dataset.digest, settings, seed, device)
-    result = cached("scores", key, kind, lambda: compute(job), enabled=cache)
-    return replace(result, name=dataset.name, findings=(*result.findings, *dataset.findings))
+    if not isinstance(data, str | os.PathLike):
+        data, reading = load(data, seed=seed, progress=progress, **reading), {}
+
+    def measure() -> Score:
+        dataset = load(data, seed=seed, progress=progress, **reading)
+        result = compute(_Job(dataset, settings, seed, device, progress))
+        return replace(result, findings=(*result.findings, *dataset.findings))
+
+    key = cache and identity(data, **reading)
+    return cached("scores", [key, settings, seed, device], kind, measure, enabled=cache)
 
 
 def frechet_score(
@@ -81,7 +144,14 @@ def frechet_score(
 ) -> FrechetScore:
     """The Fréchet score from embeddings (N, D) of your own, all of which are used, and their labels (N,)."""
     seed = checked_seed(seed)
-    points, marks = np.asarray(embeddings), np.asarray(labels)
+    try:
+        points = np.asarray(embeddings)
+        classes, marks = np.unique(np.asarray(labels), return_inverse=True)
+    except (TypeError, ValueError, RuntimeError) as error:  # PyTorch raises the last
+        raise InputError(
+            f"Cannot read the embeddings and labels as arrays: {str(error).rstrip('.')}. "
+            "Give rows of numbers of one length, and labels of one type."
+        ) from error
     if points.ndim != 2 or marks.shape != points.shape[:1] or not points.size:
         raise InputError(
             f"The embeddings have shape {points.shape} and the labels {marks.shape}. "
@@ -90,7 +160,6 @@ def frechet_score(
     if points.dtype.kind not in "fiub" or not np.isfinite(points).all():
         raise InputError("The embeddings are not all finite numbers. Leave out the rows that are not.")
     points = points.astype(np.result_type(points, np.float32), copy=False)
-    classes, marks = np.unique(marks, return_inverse=True)
     groups = _class_samples("The embeddings", marks, [*map(str, classes.tolist())], None, seed)
     return FrechetScore(
         name="embeddings",
@@ -100,6 +169,53 @@ def frechet_score(
         settings={"method": "frechet", "dimensions": points.shape[1]},
         **_frechet_fields(points, groups, len(classes), progress),
     )
+
+
+def _settings(method: str, **given: Any) -> dict[str, Any]:
+    """The method and all its options, checked. An option that is None takes its default."""
+    method = choice("--method", method, _DEFAULTS)
+    given = {name: value for name, value in given.items() if value is not None}
+    for name in given:
+        if name not in _DEFAULTS[method]:
+            methods = " or ".join(other for other, options in _DEFAULTS.items() if name in options)
+            flag = "--no-flip" if name == "flip" else f"--{name.replace('_', '-')}"
+            raise InputError(
+                f"{flag} does not apply to the {method} score. Leave it out, or set --method to {methods}."
+            )
+    return {"method": method, **_checked(method, _DEFAULTS[method] | given)}
+
+
+def _checked(method: str, options: dict[str, Any]) -> dict[str, Any]:
+    if method == "probe":
+        if not isinstance(flip := options["flip"], bool | np.bool_):
+            raise InputError(f"`flip` cannot be {described(flip)}. Give True or False.")
+        return {
+            "net": choice("--net", options["net"], PROBES),
+            "epochs": whole_number("--epochs", options["epochs"], 1, _MOST_EPOCHS),
+            "flip": bool(flip),
+        }
+    if method == "silhouette":
+        input = choice("--input", options["input"], SILHOUETTE_INPUTS)
+        distances = SILHOUETTE_INPUTS[input]
+        distance = distances[0] if options["distance"] is None else options["distance"]
+        distance = choice(f"For {input} input, --distance", distance, distances)
+        most = _MOST_DSSIM_SAMPLES if distance == "dssim" else None
+        samples = whole_number("--samples", options["samples"], 3, most)
+        return {"input": input, "distance": distance, "samples": samples}
+    if method == "kmeans":
+        metric = "accuracy" if bare(options["metric"]) == "aecm" else options["metric"]  # the paper's name
+        return {
+            "input": choice("--input", options["input"], KMEANS_INPUTS),
+            "metric": choice("--metric", metric, KMEANS_METRICS),
+        }
+    per_class, samples = options["per_class"], options["samples"]
+    if per_class is None and samples is None:  # one's default must not undercut a limit set on the other
+        per_class, samples = 100, 2000
+    return {
+        "dimensions": choice("--dimensions", options["dimensions"], INCEPTION_LAYERS),
+        "per_class": None if per_class is None else whole_number("--per-class", per_class, 2),
+        "samples": None if samples is None else whole_number("--samples", samples, 4),
+    }
 
 
 @dataclass(frozen=True)
@@ -125,19 +241,17 @@ class _Job:
             case "resnet50":
                 return _embedder("resnet50.a1_in1k", 224, "fc", self.device)(images, self.progress)
             case "autoencoder":
-                from foretrain.difficulty.autoencoder import autoencoder_codes
+                from foretrain.difficulty.small_nets import autoencoder_codes
 
                 return autoencoder_codes(images, seed=self.seed, device=self.device, progress=self.progress)
         return images
 
 
 def _probe(job: _Job) -> ProbeScore:
-    from foretrain.difficulty.probe import accuracies_by_epoch
-    from foretrain.runs.running import scored_splits
+    from foretrain.difficulty.small_nets import accuracies_by_epoch
 
     net, epochs, flip = (job.settings[key] for key in ("net", "epochs", "flip"))
-    splits, leaks = scored_splits(job.data)
-    data = replace(job.data, test=splits.test)
+    data, _, leaks = without_leaks(job.data, keep=False, seed=job.seed, progress=job.progress)
     curve = accuracies_by_epoch(
         data, [net], epochs=epochs, flip=flip, seed=job.seed, device=job.device, progress=job.progress
     )
@@ -148,7 +262,7 @@ def _probe(job: _Job) -> ProbeScore:
         by_epoch=by_epoch,
         params=size.params,
         macs=size.macs,
-        samples=len(job.data.train.labels),
+        samples=len(data.train.labels),
         findings=tuple(leaks),
         **job.shared_fields,
     )
@@ -163,7 +277,7 @@ def _silhouette(job: _Job) -> SilhouetteScore:
     sizes, sums = np.bincount(labels), np.bincount(labels, values)
     findings = []
     if (alone := int(np.sum(sizes == 1))) > len(rows) / 20:
-        message = f"{alone:,} of the {len(rows):,} images are alone in their class, and count as 0."
+        message = f"{alone:,} of the {len(rows):,} images are alone in their class, and score 0."
         findings.append(Finding(message, "Raise --samples, or add images.", warning=True))
     return SilhouetteScore(
         score=float(values.mean()),
@@ -177,17 +291,23 @@ def _silhouette(job: _Job) -> SilhouetteScore:
 
 
 def _kmeans(job: _Job) -> KMeansScore:
-    from foretrain.difficulty.agreement import agreement
+    from foretrain.difficulty.kmeans import cluster, cluster_metrics
 
     train = job.data.train
     _need_two_classes(job.data.name, train.labels, "Add images.")
+    if job.settings["input"] == "raw" and len(train.labels) > _MOST_RAW_KMEANS_IMAGES:
+        raise InputError(
+            f"{job.data.name} has {len(train.labels):,} training images, and k-means on raw pixels takes at "
+            f"most {_MOST_RAW_KMEANS_IMAGES:,}. Set --input to pca or resized."
+        )
     points = job.inputs(train.images).reshape(len(train.labels), -1)
-    metrics = agreement(train.labels, cluster(points, train.labels, job.progress))
+    job.progress("Clustering", 0, 1)
+    metrics = cluster_metrics(train.labels, cluster(points, train.labels))
     chosen = metrics[job.settings["metric"]]
-    flattered = Finding(
-        "The classes have fewer images than the input has dimensions, so each image draws its own class's "
-        "starting centroid to itself, and even noise can score high.",
-        "Go by `--method probe`, or compare only datasets of this size.",
+    inflated = Finding(
+        "The classes have fewer images than the input has dimensions. K-means starts from the class means, "
+        "so even noise can then get a high score.",
+        "Use `--method probe`, or compare only datasets of this size.",
         warning=True,
     )
     few = len(points) < points.shape[1] * len(np.unique(train.labels))
@@ -195,7 +315,7 @@ def _kmeans(job: _Job) -> KMeansScore:
         score=chosen,
         metrics=metrics,
         samples=len(points),
-        findings=(flattered,) if few else (),
+        findings=(inflated,) if few else (),
         **job.shared_fields,
     )
 
@@ -219,7 +339,8 @@ def _frechet_fields(
 ) -> dict[str, Any]:
     distances = class_distances(embeddings, list(groups.values()), progress)
     scores = class_scores(distances)
-    small = Finding(f"Left out {classes - len(groups):,} of the classes, which have fewer than two images.")
+    left_out = counted(classes - len(groups), "class", "classes")
+    small = Finding(f"The score leaves out {left_out} with fewer than two images.")
     return {
         "score": float(scores.mean()),
         "by_class": dict(zip(groups, scores.tolist(), strict=True)),

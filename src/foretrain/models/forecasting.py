@@ -5,7 +5,7 @@ from typing import Any
 from foretrain.core.result import Finding, Interval
 from foretrain.data.dataset import Dataset
 from foretrain.forecast.estimate import estimate
-from foretrain.netsearch.predict import candidates, predictor_for
+from foretrain.netsearch.search import as_candidates, predictor_for
 from foretrain.runs.plans import Plan
 from foretrain.runs.running import Runner, Splits, Subject
 from foretrain.runs.runs import is_comparable
@@ -27,6 +27,8 @@ def forecast_run(
         cause = "a net that layer records cannot express" if plan.layers is None else "this recipe or length"
         advice = "The run is recorded, and the predictor does not use it."
         return subject, None, [Finding(f"There is no forecast for {cause}.", advice)]
-    [candidate] = candidates(predictor_for(data, forecast=forecast, **options), [plan.layers or ()], ["net"])
+    [candidate] = as_candidates(
+        predictor_for(data, forecast=forecast, **options), [plan.layers or ()], ["net"]
+    )
     doubt = Finding("Few measured nets are like this one, so its forecast is rough.")
     return subject, candidate.accuracy, [] if candidate.familiar else [doubt]

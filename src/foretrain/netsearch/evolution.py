@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from foretrain.core.progress import Progress, silent
 from foretrain.nets.architecture import Architecture
-from foretrain.netsearch.features import Floats
+from foretrain.netsearch.net_features import Floats
 from foretrain.netsearch.space import SMALLEST, mutate, random_architecture
 
 _GENERATIONS = 50
@@ -19,7 +19,7 @@ _TRIES = 10  # for each child wanted; tight limits leave fewer nets than were as
 
 def evolve(
     score: Callable[[Sequence[Architecture]], Floats],
-    price: Callable[[Architecture], int | None],
+    cost_of: Callable[[Architecture], int | None],
     *,
     candidates: int,
     seed: int,
@@ -28,12 +28,12 @@ def evolve(
 ) -> tuple[list[Architecture], int]:
     """The nets that no cheaper one outscores, cheapest first; and how many nets were scored.
 
-    `price` is None for a net over the limits, and `SMALLEST` must be within them. With `favour_best`, half of
-    the children come from the best nets at any cost.
+    `cost_of` is None for a net over the limits, and `SMALLEST` must be within them. With `favour_best`,
+    half of the children come from the best nets at any cost.
     """
     rng = random.Random(seed)
-    met = {SMALLEST}
-    nets, prices, scores = [SMALLEST], np.array([price(SMALLEST)]), score([SMALLEST])
+    seen = {SMALLEST}
+    nets, costs, scores = [SMALLEST], np.array([cost_of(SMALLEST)]), score([SMALLEST])
     parents: list[Sequence[int]] = []
 
     def child() -> Architecture:
@@ -44,35 +44,38 @@ def evolve(
         return mutate(nets[winner], rng)
 
     while wanted := min(max(candidates // _GENERATIONS, 50), candidates - len(nets)):
-        born = {}
+        children = {}
         for _ in range(wanted * _TRIES):
-            if (layers := child()) not in met:
-                met.add(layers)
-                if (amount := price(layers)) is not None:
-                    born[layers] = amount
-                    if len(born) == wanted:
+            if (layers := child()) not in seen:
+                seen.add(layers)
+                if (amount := cost_of(layers)) is not None:
+                    children[layers] = amount
+                    if len(children) == wanted:
                         break
-        if parents and len(born) <= wanted // _TRIES // 2:
+        if parents and len(children) <= wanted // _TRIES // 2:
             break
-        if born:
-            nets += born
-            prices, scores = np.append(prices, list(born.values())), np.append(scores, score(list(born)))
-        parents = _parents(prices, scores, favour_best)
+        if children:
+            nets += children
+            costs, scores = (
+                np.append(costs, list(children.values())),
+                np.append(scores, score(list(children))),
+            )
+        parents = _parents(costs, scores, favour_best)
         progress("Searching", len(nets), candidates)
-    return [nets[index] for index in pareto_front(prices, scores)], len(nets)
+    return [nets[index] for index in pareto_front(costs, scores)], len(nets)
 
 
-def pareto_front(prices: NDArray[np.int64], scores: Floats) -> NDArray[np.intp]:
-    """The indices of those that beat everything at most as dear, cheapest first."""
-    order = np.lexsort((-scores, prices))
+def pareto_front(costs: NDArray[np.int64], scores: Floats) -> NDArray[np.intp]:
+    """The indices of those that beat everything that costs no more, cheapest first."""
+    order = np.lexsort((-scores, costs))
     records = np.maximum.accumulate(scores[order])
     return order[np.append(True, records[1:] > records[:-1])]
 
 
-def _parents(prices: NDArray[np.int64], scores: Floats, favour_best: bool) -> list[Sequence[int]]:
+def _parents(costs: NDArray[np.int64], scores: Floats, favour_best: bool) -> list[Sequence[int]]:
     """For each niche, the nets nearest to the front, nearest first."""
-    front = pareto_front(prices, scores)
-    logs = np.log(prices)
+    front = pareto_front(costs, scores)
+    logs = np.log(costs)
     order = np.argsort(np.interp(logs, logs[front], scores[front]) - scores, kind="stable")
     niches = np.digitize(logs[order], np.linspace(logs.min(), logs[front[-1]], _NICHES + 1)[1:-1])
     parents = [order[niches == niche][:_PARENTS].tolist() for niche in np.unique(niches)]

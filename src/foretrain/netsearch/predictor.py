@@ -1,33 +1,140 @@
-"""The shipped model, corrected by the user's runs, with intervals.
+"""Predicts an architecture's accuracy on a dataset: a shipped model, corrected by the user's runs.
+
+Accuracy is taken as log-odds. A dataset's headroom is the distance from always naming its largest class to
+its forecast. Small nets turn an architecture's features into a few deficits, the dataset's traits say how
+much each deficit hurts, and the share of the headroom kept is exp(-their weighted sum).
 
 The model's errors are a Gaussian process. A dataset's forecast is off for all of its nets at once; the
-dataset may be more or less sensitive than its traits suggest; and like architectures err alike, on any
-dataset and more so on one. So each run moves and narrows the predictions near it, with no refit.
+dataset may be more or less sensitive than its traits suggest; and similar architectures have similar errors,
+on any dataset and more so on one. So each of the user's runs moves and narrows the predictions near it,
+with no refit.
 """
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import NamedTuple
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
+from safetensors.numpy import load_file, save_file
 
+from foretrain.core.files import replacing
+from foretrain.core.parallel import one_blas_thread
 from foretrain.core.result import NORMAL_QUANTILE, Interval
 from foretrain.data.dataset import DatasetSummary
 from foretrain.nets.architecture import Architecture
-from foretrain.netsearch.blas import one_blas_thread
-from foretrain.netsearch.features import Floats, feature_matrix
-from foretrain.netsearch.model import Guess, Model, logit, sigmoid, squared_distances
-from foretrain.netsearch.profile import Profile
+from foretrain.netsearch.dataset_features import Profile
+from foretrain.netsearch.net_features import Floats, feature_matrix
 from foretrain.runs.runs import Run
 
+SHIPPED = Path(__file__).with_name("model.safetensors")
 MAX_RUNS = 1000
 
+_SUREST = 0.998  # a test set cannot tell accuracies beyond this apart
+_LEAST_HEADROOM = 0.05
 _BATCH = 1024
-_SHARED = 0.5  # of the error that like architectures have in common, the part that carries across datasets
+_SHARED = 0.5  # of the error that similar architectures have in common, the part that carries across datasets
 _NOVELTY_COST = 0.15  # share of the headroom added to the error's scale for each unit of novelty beyond 1
 _OUTLIER = 3.0  # deviations; a run that diverged says little about its neighbours
 _UNKNOWN_REACH = 0.5  # in log-odds, of a stored forecast, whose interval the database does not keep
+
+
+def logit(accuracy: ArrayLike) -> Floats:
+    accuracy = np.clip(accuracy, 1e-4, _SUREST)
+    return np.log(accuracy / (1 - accuracy))
+
+
+def sigmoid(odds: ArrayLike) -> Floats:
+    return (1 + np.tanh(np.divide(odds, 2))) / 2
+
+
+def floor_and_headroom(profile: Profile) -> tuple[float, float]:
+    chance = profile.baselines.majority if profile.baselines else 0.0
+    ceiling = float(logit(profile.forecast.value))
+    headroom = max(ceiling - float(logit(max(chance, 1 / profile.dataset.classes))), _LEAST_HEADROOM)
+    return ceiling - headroom, headroom
+
+
+def traits(profile: Profile) -> Floats:
+    """NaN where a trait is unknown."""
+    floor, headroom = floor_and_headroom(profile)
+    known = profile.baselines
+    shares = (logit([known.texture, known.layout]) - floor) / headroom if known else [np.nan, np.nan]
+    return np.array([headroom, np.log(profile.dataset.classes), np.log(profile.dataset.n_train), *shares])
+
+
+def deficits(weights: dict[str, Any], features: Any, arrays: Any = np) -> Any:
+    """(members, architectures, deficits), each positive. Fitting passes torch as `arrays`."""
+    hidden = features @ weights["hidden"] + weights["hidden_bias"]
+    hidden = hidden * (1 + arrays.tanh(hidden / 2)) / 2
+    raw = hidden @ weights["output"] + features @ weights["direct"] + weights["output_bias"]
+    return arrays.log1p(arrays.exp(raw))
+
+
+def squared_distances(rows: Floats, others: Floats) -> Floats:
+    """(rows, others), as the mean over features."""
+    squares = np.square(rows).sum(1)[:, None] + np.square(others).sum(1) - 2 * rows @ others.T
+    return np.maximum(squares, 0) / rows.shape[1]
+
+
+def scaling(rows: Floats) -> Floats:
+    """The centre, scale, least and greatest of each column."""
+    return np.stack([rows.mean(0), np.maximum(rows.std(0), 1e-6), rows.min(0), rows.max(0)])
+
+
+def scaled(rows: Floats, columns: Floats, *, clip: bool = True) -> Floats:
+    """Clipped to what was measured, since nothing is known of the trend beyond it."""
+    centre, scale, least, greatest = columns
+    return ((np.clip(rows, least, greatest) if clip else rows) - centre) / scale
+
+
+@dataclass(frozen=True)
+class Guess:
+    """The model's answer for some architectures, before any run of the user's. One row for each."""
+
+    position: Floats  # scaled features
+    odds: Floats
+    headroom: Floats
+    share: Floats  # of the headroom
+    disagreement: Floats  # the deviation of that share among the members
+    novelty: Floats  # the distance to the nearest measured net: 1 is far, even among the measured ones
+
+
+@dataclass(frozen=True)
+class Model:
+    weights: dict[str, Floats]
+    """The members' layers, the scalings of features and traits, the measured nets, and the error's shape."""
+
+    def guess(self, features: Floats, profile: Profile) -> Guess:
+        weights = self.weights
+        position = scaled(features, weights["feature_scaling"], clip=False)
+        known = np.nan_to_num(scaled(traits(profile), weights["trait_scaling"]))
+        hurt = np.exp(known @ weights["sensitivity"])[:, :, None]
+        lost = deficits(weights, scaled(features, weights["feature_scaling"])) @ hurt
+        shares = np.exp(weights["ceiling"] - lost[..., 0])
+        share = shares.mean(0)
+        floor, headroom = floor_and_headroom(profile)
+        novelty = self.novelty(position, weights["measured"])
+        return Guess(
+            position, floor + headroom * share, np.full_like(share, headroom), share, shares.std(0), novelty
+        )
+
+    def novelty(self, position: Floats, measured: Floats) -> Floats:
+        return np.sqrt(squared_distances(position, measured).min(1)) / self.weights["far"]
+
+    def save(self, path: Path) -> None:
+        with replacing(path) as draft:
+            save_file(
+                {name: np.array(part, np.float32, order="C") for name, part in self.weights.items()}, draft
+            )
+
+
+@cache
+def shipped_model() -> Model:
+    return Model({name: part.astype(np.float64) for name, part in load_file(SHIPPED).items()})
 
 
 class Errors(NamedTuple):

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from foretrain.difficulty.results import (
+from foretrain.difficulty.score import (
     FrechetScore,
     KMeansScore,
     ProbeScore,
@@ -24,13 +24,14 @@ _INPUTS = {
     "autoencoder": "an autoencoder's codes",
 }
 _METRICS = {
-    "accuracy": "accuracy under the best matching",
+    "accuracy": "accuracy, with each cluster matched to one class",
     "ami": "adjusted mutual information",
     "ari": "adjusted Rand index",
     "v-measure": "V-measure",
     "homogeneity": "homogeneity",
     "completeness": "completeness",
 }
+_DISTANCES = {"dssim": "structural dissimilarity (DSSIM)", "mse": "mean squared error"}
 _MOST_TICKS = 30
 
 
@@ -45,8 +46,8 @@ def _probe(result: ProbeScore) -> Page:
     return _score_page(
         result,
         Headline("Probe score", percent(result.score), f"test accuracy after epoch {epochs}"),
-        f"The {result.settings['net']} probe has {result.params:,} parameters and takes {result.macs:,} "
-        "multiply-adds for an image.",
+        f"The probe is a small net, {result.settings['net']}, with {result.params:,} parameters and "
+        f"{result.macs:,} multiply-adds for an image.",
         Table(("Epoch", "Test accuracy"), rows, terminal_rows=100),
         Chart("The score after each epoch", draw),
     )
@@ -60,8 +61,8 @@ def _silhouette(result: SilhouetteScore) -> Page:
     return _score_page(
         result,
         Headline("Silhouette score", f"{result.score:.3f}", "on a scale from -1 to 1"),
-        f"It compares the {_INPUTS[result.settings['input']]} of {result.samples:,} training images by "
-        f"{result.settings['distance'].upper()}.",
+        f"The score compares {result.samples:,} training images, as {_INPUTS[result.settings['input']]}, by "
+        f"{_DISTANCES[result.settings['distance']]}.",
         Heading("Hardest classes first"),
         Table(("Class", "Silhouette"), rows, terminal_rows=10),
     )
@@ -72,9 +73,9 @@ def _kmeans(result: KMeansScore) -> Page:
     return _score_page(
         result,
         Headline("K-means score", f"{result.score:.3f}", _METRICS[result.settings["metric"]]),
-        f"It clusters {result.samples:,} training images by {_INPUTS[result.settings['input']]}.",
+        f"K-means clustered {result.samples:,} training images by {_INPUTS[result.settings['input']]}.",
         Table(
-            ("Clusters against classes", "--metric", "Value"),
+            ("How well clusters match classes", "--metric", "Value"),
             [(_METRICS[name], name, f"{value:.3f}") for name, value in result.metrics.items()],
         ),
     )
@@ -101,10 +102,14 @@ def _frechet(result: FrechetScore) -> Page:
     return _score_page(
         result,
         Headline("Fréchet score", f"{result.score:.3f}", "on a scale from -1 to 1"),
-        f"It compares classes by {result.samples:,} embeddings of {dimensions:,} dimensions.",
+        f"The score compares the classes by {result.samples:,} embeddings of {dimensions:,} dimensions.",
         Heading("Hardest classes first"),
-        Table(("Class", "Score", "Distance to itself", "Nearest class", "Distance"), rows, terminal_rows=10),
-        Chart("Distances between classes; the diagonal is between a class's halves", draw, (7.0, 6.0)),
+        Table(
+            ("Class", "Score", "Distance between its halves", "Nearest class", "Distance"),
+            rows,
+            terminal_rows=10,
+        ),
+        Chart("Distances between classes. The diagonal compares each class's two halves", draw, (7.0, 6.0)),
     )
 
 

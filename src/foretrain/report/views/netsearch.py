@@ -8,7 +8,7 @@ import msgspec
 
 from foretrain.nets.cost import layer_cost
 from foretrain.nets.layers import IMAGE_SHAPE
-from foretrain.netsearch.results import Basis, Candidate, Prediction, Search
+from foretrain.netsearch.search import Basis, Candidate, Prediction, Search
 from foretrain.report.page import (
     Block,
     Chart,
@@ -40,18 +40,19 @@ def _prediction(result: Prediction) -> Page:
         _basis(result),
         Chart("Predicted accuracy against cost, with 90% intervals.", partial(_draw_prediction, result)),
     ]
-    return Page("Predicted accuracy", blocks)
+    return Page("Predicted accuracy, when trained from scratch", blocks)
 
 
 @view.register
 def _search(result: Search) -> Page:
     best, cost = result.best, _COSTS[result.front_cost]
     sizes = f"{_count(best.macs)} multiply-adds, {_count(best.params)} parameters"
+    detail = f"({percent_range(best.accuracy)}) predicted when trained from scratch; {sizes}"
     front = [(*_figures(net), "chosen" if net == best else "") for net in result.front]
     blocks: list[Block] = [
-        Headline("Best net", percent(best.accuracy.value), f"({percent_range(best.accuracy)}), {sizes}"),
+        Headline("Best net", percent(best.accuracy.value), detail),
         Table(("layer", "settings", "output", "multiply-adds", "parameters"), list(_layers(best)), 40),
-        Heading(f"Accuracy against {cost}, from {result.candidates:,} candidates"),
+        Heading(f"Predicted accuracy against {cost}, from {result.candidates:,} candidates"),
         Chart("The best net found at each cost, with its 90% interval.", partial(draw_front, result)),
         Table((*_COLUMNS, ""), front),
         *result.findings,
@@ -68,7 +69,7 @@ def draw_front(result: Search, axes: "Axes") -> None:
     chosen = getattr(result.best, result.front_cost), 100 * result.best.accuracy.value
     axes.plot(*chosen, "*", markersize=13, label="chosen")
     if goal := result.settings.get("min_accuracy"):
-        axes.axhline(100 * goal, color="C3", linewidth=1, label="wanted")
+        axes.axhline(100 * goal, color="C3", linewidth=1, label="minimum accuracy")
     _finish(result, result.front_cost, axes)
 
 
@@ -85,7 +86,7 @@ def _draw_prediction(result: Prediction, axes: "Axes") -> None:
 
 def _finish(result: Basis, cost: str, axes: "Axes") -> None:
     axes.axhline(100 * result.forecast.value, color="grey", linestyle=":", label="large reference nets")
-    axes.set(xscale="log", xlabel=_COSTS[cost], ylabel="accuracy (%)")
+    axes.set(xscale="log", xlabel=_COSTS[cost], ylabel="predicted accuracy (%)")
     axes.xaxis.set_major_formatter(lambda count, _: _count(count))
     axes.xaxis.set_minor_formatter(lambda count, _: _count(count) if _spans_little(axes) else "")
     axes.legend(loc="lower right")
@@ -119,13 +120,14 @@ def _layers(net: Candidate) -> Iterator[tuple[str, ...]]:
 
 
 def _basis(result: Basis) -> Paragraph:
-    counts = {"this dataset": result.runs_on_this_dataset, "others": result.runs_on_other_datasets}
+    counts = {"this dataset": result.runs_on_this_dataset, "other datasets": result.runs_on_other_datasets}
     runs = ", ".join(f"{count:,} on {where}" for where, count in counts.items() if count)
     return Paragraph(
-        f"These are test accuracies after {result.steps:,} steps of the standard recipe, as "
-        "`foretrain train` runs it. Large reference nets, trained for longer, should reach "
+        "These test accuracies are predictions, not measurements. They are for training from scratch at "
+        f"32 px, for {result.steps:,} steps of the standard recipe, as `foretrain train` does by default. "
+        "A pretrained net may do much better. Large nets, trained from scratch for longer, should reach "
         f"{percent_with_range(result.forecast)}."
-        + (f" Corrected by runs in your database: {runs}." if runs else "")
+        + (f" Runs in your database corrected the predictions: {runs}." if runs else "")
     )
 
 

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from foretrain.core.parallel import one_blas_thread
 from foretrain.core.result import Interval
-from foretrain.data.dataset import Dataset, DatasetSummary
-from foretrain.netsearch.blas import one_blas_thread
-from foretrain.netsearch.features import Floats
+from foretrain.data.dataset import Dataset, DatasetSummary, majority_rate
+from foretrain.difficulty.features import thumbnails
+from foretrain.netsearch.net_features import Floats
 
 MAX_TRAIN = 4000
 MAX_TEST = 2000
@@ -25,7 +26,7 @@ _BATCH = 32  # whose responses stay in the processor's cache
 
 @dataclass(frozen=True)
 class Baselines:
-    """Test accuracies that take no training."""
+    """The test accuracies of naming the largest class, and of the two linear classifiers."""
 
     majority: float
     texture: float
@@ -45,13 +46,12 @@ def measure_baselines(data: Dataset) -> Baselines:
     """`data` may be a sample of at most `MAX_TRAIN` and `MAX_TEST` images."""
     some = data.train.images[:: -(-len(data.train.images) // 500)].reshape(-1, 3).astype(np.float32)
     mean, deviation = some.mean(0, dtype=np.float64), np.maximum(some.std(0, dtype=np.float64), 1)
-    train, test = (_views(split.images, mean, deviation) for split in (data.train, data.test))
+    train, test = (_texture_and_layout(split.images, mean, deviation) for split in (data.train, data.test))
     texture, layout = (
         float(np.mean(discriminate(seen, data.train.labels, unseen) == data.test.labels))
         for seen, unseen in zip(train, test, strict=True)
     )
-    majority = data.test.class_counts[data.train.class_counts.argmax()] / data.test.total
-    return Baselines(float(majority), texture, layout)
+    return Baselines(majority_rate(data.train, data.test), texture, layout)
 
 
 def discriminate(train: Floats, labels: NDArray[np.int64], test: Floats) -> NDArray[np.int64]:
@@ -67,7 +67,7 @@ def discriminate(train: Floats, labels: NDArray[np.int64], test: Floats) -> NDAr
     return classes[(test @ directions - (means.T * directions).sum(0) / 2 + np.log(counts)).argmax(1)]
 
 
-def _views(images: NDArray[np.uint8], mean: Floats, deviation: Floats) -> tuple[Floats, Floats]:
+def _texture_and_layout(images: NDArray[np.uint8], mean: Floats, deviation: Floats) -> tuple[Floats, Floats]:
     """Each image's mean responses to fixed random 3x3 filters, and its pixels at 8x8."""
     rng = np.random.default_rng(0)
     filters = rng.normal(size=(3, 3, 3, _FILTERS)) / 27**0.5  # row, column, channel, filter
@@ -75,12 +75,11 @@ def _views(images: NDArray[np.uint8], mean: Floats, deviation: Floats) -> tuple[
     filters /= deviation[:, None]
     bias = (0.2 * rng.normal(size=_FILTERS) - (mean @ filters).sum((0, 1))).astype(np.float32)
     weights = filters.reshape(27, _FILTERS).astype(np.float32)
-    shrink = np.kron(np.kron(np.eye(8), np.ones((4, 1))), np.eye(3)).astype(np.float32) / 16
-    textures, layouts = [], []
+    textures = []
     for start in range(0, len(images), _BATCH):
         pixels = images[start : start + _BATCH].reshape(-1, 32, 96).astype(np.float32)
         patches = sliding_window_view(pixels, (3, 9), (1, 2))[:, ::3, ::9].reshape(-1, 27)
         responses = np.maximum(patches @ weights, -bias).reshape(len(pixels), -1, _FILTERS)
         textures.append(responses.mean(1) + bias)
-        layouts.append((pixels.reshape(-1, 8, 4, 96).sum(2) @ shrink).reshape(len(pixels), -1))
-    return np.concatenate(textures, dtype=np.float64), np.concatenate(layouts, dtype=np.float64)
+    layouts = thumbnails(images).reshape(len(images), -1)
+    return np.concatenate(textures, dtype=np.float64), layouts.astype(np.float64)

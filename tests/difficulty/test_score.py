@@ -10,8 +10,8 @@ from sklearn.metrics import silhouette_score
 
 import foretrain
 from foretrain.data.dataset import Split
-from foretrain.difficulty import autoencoder
 from foretrain.difficulty import score as scoring
+from foretrain.difficulty import small_nets
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def pixel_embedder(monkeypatch):
     ids=str,
 )
 def test_an_easier_dataset_scores_higher(patterns, pixel_embedder, monkeypatch, options):
-    monkeypatch.setattr(autoencoder, "_STEPS", 10)
+    monkeypatch.setattr(small_nets, "_AUTOENCODER_STEPS", 10)
     easy, hard = (foretrain.score(patterns(each=50, strength=strength), **options) for strength in (50, 0))
     assert easy.score > hard.score + 0.1
 
@@ -154,7 +154,7 @@ def test_the_command_prints_json_words_and_a_report(command, archive, pixel_embe
         ("--method fid", "probe, silhouette, kmeans, frechet"),
         ("--net resnet20", "deep-normalized"),
         ("--epochs 0", "from 1"),
-        ("--method kmeans --epochs 3", "--method probe"),
+        ("--method kmeans --epochs 3", "set --method to probe"),
         ("--method silhouette --input pca --distance dssim", "Choose from: mse"),
         ("--method silhouette --samples 50000", "20,000"),
         ("--method frechet --dimensions 100", "64, 192, 768, 2048"),
@@ -165,10 +165,59 @@ def test_bad_options_are_refused_with_a_remedy(command, archive, words, remedy):
     assert (code, out) == (2, "") and remedy in error
 
 
-def test_scores_on_pixels_need_neither_torch_nor_scikit_learn(archive):
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": 3},
+        {"net": 5},
+        {"net": torch.nn.ReLU()},
+        {"epochs": "10"},
+        {"epochs": 2.5},
+        {"flip": "no"},
+        {"seed": None},
+        {"method": "silhouette", "distance": np.ones(2)},
+        {"method": "silhouette", "samples": [100]},
+        {"method": "kmeans", "metric": len},
+        {"method": "frechet", "per_class": 0.5},
+    ],
+    ids=str,
+)
+def test_wrongly_typed_arguments_are_refused_by_name(options):
+    with pytest.raises(foretrain.InputError, match=f"`{list(options)[-1]}` cannot be"):
+        foretrain.score("no-such-folder", **options)
+
+
+def test_raw_kmeans_refuses_more_images_than_fit_in_memory(patterns, monkeypatch):
+    monkeypatch.setattr(scoring, "_MOST_RAW_KMEANS_IMAGES", 59)
+    with pytest.raises(foretrain.InputError, match="at most 59"):
+        foretrain.score(patterns(), method="kmeans", input="raw")
+    assert foretrain.score(patterns(), method="kmeans", input="resized").samples == 60
+
+
+def test_the_probe_is_not_scored_on_duplicates_of_its_training_images(patterns):
+    noise = patterns(classes=2, each=50, strength=0)
+    result = foretrain.score(replace(noise, test=noise.train), net="mlp", epochs=8, flip=False)
+    assert result.samples == 80 and result.findings[0].warning
+
+
+def test_a_cached_score_decodes_nothing_until_the_file_changes(archive, patterns, monkeypatch):
+    first = foretrain.score(archive, method="kmeans")
+    with monkeypatch.context() as patch:
+        patch.setattr(scoring, "load", None)
+        assert foretrain.score(archive, method="kmeans") == first
+    other = patterns(each=10).train
+    np.savez(archive, x_train=other.images, y_train=other.labels, x_test=other.images, y_test=other.labels)
+    assert foretrain.score(archive, method="kmeans").samples == 30
+
+
+def test_silhouettes_and_cached_scores_import_neither_torch_nor_scikit_learn(archive):
+    foretrain.score(archive, net="narrow", epochs=1)
+    foretrain.score(archive, method="kmeans")
     script = (
-        "import sys, foretrain;"
-        "[foretrain.score(sys.argv[1], method=name) for name in ('silhouette', 'kmeans')];"
+        "import sys, foretrain, foretrain.report.views.difficulty;"
+        "foretrain.score(sys.argv[1], method='silhouette', input='pca');"
+        "foretrain.score(sys.argv[1], net='narrow', epochs=1);"
+        "foretrain.score(sys.argv[1], method='kmeans');"
         "assert not {'torch', 'sklearn'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", script, archive], check=True)

@@ -2,6 +2,7 @@ import json
 
 import msgspec
 import pytest
+import torch
 
 import foretrain
 from foretrain.engine.recipes import architecture_steps
@@ -39,7 +40,7 @@ def test_the_report_warns_of_a_strange_net_and_keeps_names_as_text(data, command
     code, output, _ = command("predict", data, "mlp", "a&b.json", "--report", "report.html")
     page = (tmp_path / "report.html").read_text()
     assert code == 0
-    assert "Few measured nets are like mlp:" in output
+    assert "few nets like 'mlp'" in output
     assert "<svg" in page
     assert "a&amp;b.json" in page
     assert "a&b.json" not in page
@@ -47,12 +48,18 @@ def test_the_report_warns_of_a_strange_net_and_keeps_names_as_text(data, command
 
 @pytest.mark.parametrize(
     ("net", "message"),
-    [("densenet121", "cannot express densenet121"), ("absent.json", "Cannot read absent.json")],
+    [("densenet121", "densenet121 has layers"), ("absent.json", "Cannot read absent.json")],
 )
 def test_a_bad_net_is_refused_before_the_data_is_read(command, net, message):
     code, _, error = command("predict", "no-such-folder", net)
     assert code == 2
     assert message in error
+
+
+@pytest.mark.parametrize("net", [None, 5, [], b"resnet20", [object()], torch.nn.Sequential(torch.nn.ReLU())])
+def test_a_wrongly_typed_net_is_refused(data, net):
+    with pytest.raises(foretrain.InputError):
+        foretrain.predict(data, net)
 
 
 def test_only_runs_of_the_standard_recipe_and_length_are_used(data, run):

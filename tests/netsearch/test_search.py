@@ -8,6 +8,7 @@ import pytest
 import foretrain
 from foretrain.core.arguments import read_accuracy, read_count
 from foretrain.netsearch.search import search_with
+from foretrain.runs.database import add_runs
 
 
 @pytest.mark.parametrize(
@@ -94,6 +95,46 @@ def test_limits_that_cannot_be_met_or_read(data, command, tmp_path, flag, value,
     assert not (tmp_path / "net.json").exists()
 
 
+def test_the_dataset_is_refused_as_the_output_before_it_is_read(command, tmp_path):
+    (archive := tmp_path / "d.zip").write_bytes(b"reading this would fail")
+    for force in ([], ["--force"]):
+        code, _, error = command("search", archive, "--out", archive, *force)
+        assert code == 2 and "which this command uses" in error
+    assert archive.read_bytes() == b"reading this would fail"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"max_macs": [5]}, {"min_accuracy": {}}, {"candidates": 0.1}, {"seed": "1"}, {"out": 0}],
+    ids=str,
+)
+def test_wrongly_typed_limits_are_refused(data, options):
+    with pytest.raises(foretrain.InputError):
+        foretrain.search(data, **options)
+
+
+def test_a_search_is_cached_until_a_run_is_added(data, run, monkeypatch):
+    first = foretrain.search(data, candidates=200)
+    with monkeypatch.context() as patch:
+        for name in ("load", "estimate", "evolve"):
+            patch.setattr(f"foretrain.netsearch.search.{name}", lambda *_, **__: pytest.fail("not cached"))
+        assert foretrain.search(data, candidates=200) == first
+    assert foretrain.search(data, candidates=200, max_macs="1M").front != first.front
+    add_runs([run(first.best.layers, 0.2, digest="other")])
+    assert foretrain.search(data, candidates=200).runs_on_other_datasets == 1
+
+
+def test_cached_commands_import_no_torch_and_say_what_they_predict(data):
+    foretrain.search(data, candidates=200)
+    for words in (["search", data, "--candidates", "200"], ["predict", data, "wide"]):
+        line = [sys.executable, "-X", "importtime", "-m", "foretrain", *words]
+        done = subprocess.run(line, capture_output=True, text=True, check=True)
+        assert "are predictions, not measurements. They are for training from scratch" in " ".join(
+            done.stdout.split()
+        )
+        assert not {"torch", "sklearn", "scipy"} & set(done.stderr.split())
+
+
 def test_limits_as_people_write_them():
     for written in (4_100_000, 4.1e6, "4.1M", "4.1 m", "4100k", "4,100,000", "4_100_000", "41e5", ".0041G"):
         assert read_count("--limit", written) == 4_100_000
@@ -112,7 +153,7 @@ for _ in range(2):
     except foretrain.InputError as error:
         print(error)
 from foretrain import search
-assert callable(search)
+assert callable(search) and search is foretrain.search
 assert not {{"torch", "sklearn", "scipy"}} & set(sys.modules)
 """
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout

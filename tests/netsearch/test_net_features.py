@@ -7,7 +7,7 @@ from torch import nn
 
 from foretrain.nets.build import build
 from foretrain.nets.layers import Conv, Dense, Dropout, Flatten, GlobalPool, Pool, Residual, Separable, Skip
-from foretrain.netsearch.features import describe, feature_matrix
+from foretrain.netsearch.net_features import describe, feature_matrix
 
 
 @pytest.mark.parametrize(
