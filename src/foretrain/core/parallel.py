@@ -15,19 +15,20 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from foretrain.core.arguments import described
 from foretrain.core.errors import InputError
 from foretrain.core.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from distributed import Client, Future
 
 Data = TypeVar("Data")
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 
 _CONNECT_SECONDS = 10
-_POLL_SECONDS = 0.25
-_ATTEMPTS = 4  # a job that outlives no worker is probably what kills them
+_POLL_SECONDS = 0.1
+_ATTEMPTS = 4  # a job that loses this many workers is probably what kills them
 _ONE_JOB_IN_A_PROCESS = threading.Lock()  # jobs seed the process's random generators
 
 
@@ -76,18 +77,80 @@ def run_jobs(
             yield position, function(data, task)
         return
     with _without_client_logs(), _connect(cluster) as client:
-        dispatcher = _Dispatcher(client, function, list(jobs), gpu)
-        total = len(dispatcher.jobs)
-        while dispatcher.unfinished:
+        calls = [(data, _Call(function, task, gpu)) for data, task in jobs]
+        yield from _run_on_workers(client, cluster, calls, progress, stage)
+
+
+def _run_on_workers(
+    client: "Client", address: str, calls: list[tuple[Any, "_Call"]], progress: Progress, stage: str
+) -> Iterator[tuple[int, Any]]:
+    """Submits a job whenever a worker is idle.
+
+    Given all the jobs at once, even with a resource each, Dask queues them on the worker that has their data
+    and leaves the others idle, since that worker still has threads to spare.
+    """
+    from distributed import KilledWorker, as_completed
+
+    waiting, losses = list(range(len(calls))), Counter[int]()
+    running: dict[Future, tuple[str, int]] = {}  # each job's worker and position
+    held: dict[str, tuple[Any, Future]] = {}  # each worker's latest data, and its copy there
+    completed = as_completed(loop=client.loop)
+
+    def start_job(worker: str) -> None:
+        data, copy = held.get(worker, (None, None))
+        position = next((place for place in waiting if calls[place][0] is data), waiting[0])
+        if copy is None or copy.status != "finished" or calls[position][0] is not data:
+            data = calls[position][0]
             try:
-                workers = set(client.nthreads())
-                dispatcher.assign(workers)
-            except Exception as error:  # which one depends on what the client was doing
-                if client.status == "running" and not isinstance(error, OSError):
+                [copy] = client.scatter([data], workers=[worker], hash=False)
+            except OSError:
+                if worker in client.nthreads():
                     raise
-                raise InputError(f"Lost the Dask scheduler at {cluster}. Start it and run again.") from error
-            progress(stage if workers else "Waiting for a worker", total - len(dispatcher.unfinished), total)
-            yield from dispatcher.collect()
+                return
+            held[worker] = data, copy
+        job = client.submit(calls[position][1], copy, workers=[worker], allow_other_workers=True, pure=False)
+        running[job] = worker, position
+        waiting.remove(position)
+        completed.add(job)
+
+    while waiting or running:
+        with _reporting_a_lost_scheduler(client, address):
+            workers = client.nthreads().keys()
+            for worker in sorted(workers - {worker for worker, _ in running.values()})[: len(waiting)]:
+                start_job(worker)
+        progress(
+            stage if workers else "Waiting for a worker", len(calls) - len(waiting) - len(running), len(calls)
+        )
+        if not completed.has_ready():
+            time.sleep(_POLL_SECONDS)
+        for job in completed.next_batch(block=False):
+            worker, position = running.pop(job)
+            try:
+                with nullcontext() if job.status == "error" else _reporting_a_lost_scheduler(client, address):
+                    outcome = job.result()
+            except (futures.CancelledError, KilledWorker):  # the data died with its worker
+                held.pop(worker, None)
+                waiting.insert(0, position)
+                losses[position] += 1
+                if losses[position] == _ATTEMPTS:
+                    raise InputError(
+                        f"{_ATTEMPTS} workers died while running job {position + 1}. "
+                        "Give the workers more memory or time."
+                    ) from None
+            else:
+                yield position, outcome
+
+
+@contextmanager
+def _reporting_a_lost_scheduler(client: "Client", address: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # which one depends on what the client was doing
+        if client.status == "running" and not isinstance(error, OSError):
+            raise
+        raise InputError(
+            f"The connection to the Dask scheduler at {address} was lost. Start the scheduler and run again."
+        ) from error
 
 
 @contextmanager
@@ -106,98 +169,30 @@ def _without_client_logs() -> Iterator[None]:
 
 def _connect(address: str) -> "Client":
     try:
-        from distributed import Client
+        from distributed import Client, Security
     except ImportError as error:
         raise InputError("--cluster needs Dask. Install it: pip install 'foretrain[cluster]'") from error
-    try:
-        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False, direct_to_workers=False)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"No Dask scheduler answers at {address!r}. Give the address that `dask scheduler` printed, "
-            "such as tcp://127.0.0.1:8786."
-        ) from error
-
-
-class _Dispatcher:
-    """Places each job itself. Left to Dask, a dataset would die with the one worker that it was scattered to,
-    and the copies on the others would be dropped and fetched again between jobs."""
-
-    def __init__(
-        self,
-        client: "Client",
-        function: Callable[[Any, Any], Any],
-        jobs: list[tuple[Any, Any]],
-        gpu: Callable[[], str | None] | None,
-    ) -> None:
-        self.client, self.function, self.jobs, self.gpu = client, function, jobs, gpu
-        self.unfinished = set(range(len(jobs)))
-        self._waiting = list(range(len(jobs)))
-        self._running: dict[str, tuple[int, futures.Future[Any]]] = {}  # by worker
-        self._copies: dict[tuple[str, int], Any] = {}  # by worker and the data's identity
-        self._losses: Counter[int] = Counter()
-
-    def assign(self, workers: set[str]) -> None:
-        for worker, (_, future) in list(self._running.items()):
-            if worker not in workers and not future.done():
-                self._take_back(worker)
-        needed = {self._data_id(position) for position in self.unfinished}
-        self._copies = {
-            (worker, data): copy
-            for (worker, data), copy in self._copies.items()
-            if worker in workers and data in needed
-        }
-        for worker in sorted(workers - self._running.keys()):
-            if self._waiting:
-                self._start_job_on(worker)
-
-    def collect(self) -> Iterator[tuple[int, Any]]:
-        from distributed import KilledWorker
-
-        if not self._running:
-            time.sleep(_POLL_SECONDS)
-        futures.wait([future for _, future in self._running.values()], _POLL_SECONDS, futures.FIRST_COMPLETED)
-        for worker, (position, future) in list(self._running.items()):
-            if not future.done():
-                continue
-            if future.cancelled() or isinstance(future.exception(), KilledWorker | futures.CancelledError):
-                self._take_back(worker)
-            else:
-                del self._running[worker]
-                self.unfinished.remove(position)
-                yield position, future.result()
-
-    def _start_job_on(self, worker: str) -> None:
-        at_hand = (
-            position for position in self._waiting if (worker, self._data_id(position)) in self._copies
+    advice = "Give the address that `dask scheduler` printed, such as tcp://127.0.0.1:8786."
+    if not isinstance(address, str) or not address:
+        raise InputError(f"--cluster cannot be {described(address)}. {advice}")
+    if address.startswith("tls://"):
+        advice = (
+            "Check the address, and that Dask's settings distributed.comm.tls.ca-file, .client.cert and "
+            ".client.key name the certificate files that the scheduler trusts."
         )
-        position = next(at_hand, self._waiting[0])
-        data, task = self.jobs[position]
-        key = worker, id(data)
-        if key not in self._copies:
-            try:
-                [self._copies[key]] = self.client.scatter([data], workers=[worker], hash=False)
-            except OSError:
-                if worker in self.client.nthreads():
-                    raise
-                return
-        executor = self.client.get_executor(workers=[worker], pure=False)
-        call = _Call(self.function, task, self.gpu)
-        self._running[worker] = position, executor.submit(call, self._copies[key])
-        self._waiting.remove(position)
-
-    def _take_back(self, worker: str) -> None:
-        position, future = self._running.pop(worker)
-        future.cancel()
-        self._copies = {key: copy for key, copy in self._copies.items() if key[0] != worker}
-        self._losses[position] += 1
-        if self._losses[position] == _ATTEMPTS:
-            raise InputError(
-                f"{_ATTEMPTS} workers died while running job {position + 1}. Give them more memory or time."
-            )
-        self._waiting.insert(0, position)
-
-    def _data_id(self, position: int) -> int:
-        return id(self.jobs[position][0])
+    try:
+        security = Security()
+        if address.startswith("tls://") and not security.get_connection_args("client")["ssl_context"]:
+            raise ValueError("Dask's configuration has no TLS certificate")
+        return Client(
+            address,
+            timeout=_CONNECT_SECONDS,
+            security=security,
+            set_as_default=False,
+            direct_to_workers=False,
+        )
+    except (OSError, ValueError, RuntimeError) as error:  # the last, where encryption is required
+        raise InputError(f"Cannot connect to a Dask scheduler at {address!r}: {error}. {advice}") from error
 
 
 class _Call:
