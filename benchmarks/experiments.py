@@ -10,8 +10,10 @@ from pathlib import Path
 from benchmarks.corpus import RESULTS, load_task, read_rows, read_tasks
 from foretrain.engine.recipes import STANDARD
 from foretrain.nets.architecture import parse_architecture
+from foretrain.nets.spec import Layers
 from foretrain.runs.database import SHIPPED
-from foretrain.runs.runs import Run, write_runs_file
+from foretrain.runs.experiments import write_runs_file
+from foretrain.runs.run import Run
 
 
 def measured_runs(corpus: Path) -> list[Run]:
@@ -37,7 +39,7 @@ def measured_runs(corpus: Path) -> list[Run]:
             flip=task.flip,
             accuracy=measurement["accuracy"],
             source="shipped",
-            layers=parse_architecture(measurement["layers"]),
+            network=Layers(parse_architecture(measurement["layers"])),
         )
 
     return [run(measurement) for measurement in measurements]

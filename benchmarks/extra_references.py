@@ -17,7 +17,7 @@ from foretrain.engine.batches import Examples
 from foretrain.engine.devices import pick_device
 from foretrain.engine.loop import Training, advance_together
 from foretrain.engine.recipes import STANDARD, reference_steps
-from foretrain.nets.named import build_named
+from foretrain.nets.spec import Named
 
 NETS = ("resnet18", "resnet9", "vgg13")
 
@@ -37,7 +37,7 @@ def main() -> None:
         examples = Examples(data.train.images, data.train.labels, pick_device())
         recipe, steps = replace(STANDARD, flip=task.flip), reference_steps(task.n_train)
         runs = [
-            Training(partial(build_named, net, task.n_classes), examples, recipe, steps=steps, seed=0)
+            Training(partial(Named(net).build, task.n_classes), examples, recipe, steps=steps, seed=0)
             for net in NETS
         ]
         advance_together(runs)

@@ -20,9 +20,8 @@ from benchmarks.corpus import EXTRA, RESULTS, Task, read_lines, read_references,
 from benchmarks.forecast_fitting import Run, fit_calibration, fit_growth, nested_pairs
 from benchmarks.forecast_measuring import measure_task
 from foretrain.core.result import Interval
-from foretrain.forecast.calibration import SHIPPED, Calibration, Shipped
+from foretrain.forecast.calibration import SHIPPED, Calibration, Shipped, Signals, logit, share_of
 from foretrain.forecast.efforts import EFFORTS
-from foretrain.forecast.signals import Signals, logit, share_of
 
 SIGNALS = RESULTS / "forecast_signals.jsonl"
 CPU_SIGNALS = RESULTS / "forecast_signals_cpu.jsonl"

@@ -8,9 +8,21 @@ from scipy.optimize import brentq, minimize, minimize_scalar
 
 from benchmarks.corpus import Task
 from foretrain.core.result import LEVEL, NORMAL_QUANTILE, Interval
-from foretrain.forecast.calibration import Calibration, Linear, Term, doubt_features, padded
-from foretrain.forecast.growth import Growth, grown
-from foretrain.forecast.signals import Signals, extents, learned_share, lift_features, logit, share_of
+from foretrain.forecast.calibration import (
+    Calibration,
+    Growth,
+    Linear,
+    Signals,
+    Term,
+    doubt_features,
+    extents,
+    grown,
+    learned_share,
+    lift_features,
+    logit,
+    padded,
+    share_of,
+)
 
 _FEATURE_COUNTS = (4, 9, 14)
 _PENALTIES = (0.01, 0.1, 1.0)

@@ -8,11 +8,10 @@ import numpy as np
 
 from benchmarks.corpus import Task, load_task, read_lines
 from foretrain.data.sampling import spread_rows
-from foretrain.difficulty.timing import device_name
-from foretrain.engine.devices import pick_device
+from foretrain.engine.devices import device_name, pick_device
 from foretrain.engine.loop import advance_together
 from foretrain.forecast.efforts import EFFORTS
-from foretrain.forecast.measuring import MOST_SCORED, probe_for, read_signals
+from foretrain.forecast.probe import MOST_SCORED, probe_for, read_signals
 
 SEEDS = {"default": 5, "quick": 3, "thorough": 3}
 

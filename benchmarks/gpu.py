@@ -14,7 +14,7 @@ from foretrain.engine.devices import pick_device
 from foretrain.engine.loop import Training
 from foretrain.engine.recipes import PAPER
 from foretrain.nets.build import build
-from foretrain.nets.probes import PROBES
+from foretrain.nets.catalogue import PROBES
 
 RECIPE = replace(PAPER, batch=1024)
 CLASSES = 10

@@ -9,7 +9,7 @@ from pathlib import Path
 import foretrain
 from benchmarks.corpus import RESULTS, load_task, read_tasks
 from foretrain.core.tables import write_csv
-from foretrain.engine.mirroring import mirroring_helps
+from foretrain.engine.flips import flipping_helps
 from foretrain.nets.layers import Conv, Flatten, Pool
 
 NET = (Conv(16, stride=2), Conv(32), Pool(), Conv(64), Pool(), Flatten())
@@ -20,7 +20,7 @@ def main(corpus: Path) -> None:
     rows = []
     for task in read_tasks(corpus):
         data = load_task(corpus, task)
-        decided = mirroring_helps(data.train)
+        decided = flipping_helps(data.train)
         row = {"task": task.task, "flip": task.flip, "decided": decided, "mirrored": None, "plain": None}
         if decided != task.flip or task.task in ALWAYS_TRAINED:
             for column, flip in ("mirrored", True), ("plain", False):

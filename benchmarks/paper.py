@@ -27,8 +27,7 @@ def _ready_device(part: str, wanted: str | None) -> tuple[str, str]:
         return "cpu", "CPU"
     import torch
 
-    from foretrain.difficulty.timing import device_name
-    from foretrain.engine.devices import pick_device
+    from foretrain.engine.devices import device_name, pick_device
 
     torch.cuda.empty_cache()  # the last unit's CUDA graphs each had a memory pool
     device = pick_device(wanted)

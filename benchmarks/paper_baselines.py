@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, TensorDataset
 from torchvision import transforms
 
 from foretrain.data.dataset import Split
-from foretrain.nets.named import build_named
+from foretrain.nets.spec import Named
 
 
 class _Augmented(torch.utils.data.Dataset):
@@ -43,7 +43,7 @@ def stock_epoch_seconds(
         pixels = torch.tensor(split.images).permute(0, 3, 1, 2).contiguous()
         rows = TensorDataset(pixels / 255, torch.tensor(split.labels))
     loader = DataLoader(rows, batch, shuffle=True, num_workers=workers, persistent_workers=workers > 0)
-    model = build_named(net, int(split.labels.max()) + 1).to(device)
+    model = Named(net).build(int(split.labels.max()) + 1).to(device)
     optimizer = torch.optim.RMSprop(model.parameters(), lr=1e-4)
     for _ in range(2):
         start = time.perf_counter()

@@ -9,8 +9,7 @@ import foretrain
 from benchmarks.corpus import load_task, read_tasks
 from foretrain.data.dataset import Dataset
 from foretrain.difficulty.score import INCEPTION_LAYERS, SILHOUETTE_INPUTS
-from foretrain.nets.probes import PROBES
-from foretrain.nets.references import CORPUS_NETS
+from foretrain.nets.catalogue import CORPUS_NETS, PROBES
 
 EPOCHS = 10
 BATCHES = [2**power for power in range(14)]
@@ -71,10 +70,9 @@ def _score(data: Dataset, device: str, method: str, **options: object) -> Any:
 
 def _milliseconds_for_128(data: Dataset, device: str, unit: str) -> Values:
     """`unit` is a net and a batch size, or a scenario."""
-    from foretrain.difficulty.timing import step_seconds, trial
-    from foretrain.engine.batches import Examples
-    from foretrain.engine.devices import pick_device
-    from foretrain.engine.recipes import PAPER
+    from foretrain.nets.spec import Named
+    from foretrain.runs.run import Plan
+    from foretrain.runs.timing import step_seconds
 
     split = data.train.subset(slice(_TIMED_IMAGES))
     if unit in SCENARIOS:
@@ -83,8 +81,8 @@ def _milliseconds_for_128(data: Dataset, device: str, unit: str) -> Values:
         each = stock_epoch_seconds("deep-normalized", split, device=device, **SCENARIOS[unit]) / _TIMED_IMAGES
     else:
         net, batch = unit.split()
-        examples = Examples(split.images, split.labels, pick_device(device))
-        each = step_seconds(trial(net, len(data.classes), examples, PAPER, int(batch))) / int(batch)
+        plan = Plan(network=Named(net), recipe="paper", steps=1, flip=True)
+        each = step_seconds(data, plan, device, int(batch)) / int(batch)
     return {"milliseconds": 1000 * 128 * each}
 
 

@@ -11,9 +11,8 @@ from matplotlib.figure import Figure
 from benchmarks.corpus import read_rows, read_tasks
 from benchmarks.paper_measures import BATCHES, EPOCHS, SCENARIOS
 from foretrain.difficulty.score import INCEPTION_LAYERS, KMEANS_INPUTS, KMEANS_METRICS, SILHOUETTE_INPUTS
+from foretrain.nets.catalogue import CORPUS_NETS, PROBES
 from foretrain.nets.cost import cost
-from foretrain.nets.probes import PROBES
-from foretrain.nets.references import CORPUS_NETS
 
 ByTask = dict[str, float]
 

@@ -6,8 +6,8 @@ from benchmarks.predictor_data import read_measured
 from benchmarks.predictor_fitting import MEMBERS, fit_all, fit_model
 from benchmarks.search_trials import FOUND, MAX_MACS, PROPOSED, Trial, write_trials
 from foretrain.engine.recipes import architecture_steps
+from foretrain.nets.catalogue import named_layers
 from foretrain.nets.cost import cost
-from foretrain.nets.named import named_layers
 from foretrain.netsearch.predictor import Model, Predictor, shipped_model
 from foretrain.netsearch.search import search_with
 

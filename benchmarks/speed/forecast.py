@@ -15,8 +15,8 @@ from foretrain.data.dataset import Dataset
 from foretrain.engine.devices import fast_dtype
 from foretrain.engine.recipes import PAPER, steps_for_epochs
 from foretrain.forecast.efforts import EFFORTS
-from foretrain.forecast.measuring import probe_for
-from foretrain.nets.named import build_named
+from foretrain.forecast.probe import probe_for
+from foretrain.nets.spec import Named
 
 _PEER = "the paper's probe in stock PyTorch"
 _CPU = torch.device("cpu")
@@ -25,7 +25,7 @@ _CPU = torch.device("cpu")
 @cache
 def stock_step_seconds() -> float:
     """A step of the deep normalized probe, channels last, with no loading or augmenting to slow it."""
-    net = build_named("deep-normalized", 10).to(memory_format=torch.channels_last)
+    net = Named("deep-normalized").build(10).to(memory_format=torch.channels_last)
     optimizer = torch.optim.RMSprop(net.parameters(), PAPER.learning_rate)
     images = torch.randn(100, PAPER.batch, 32, 32, 3).permute(0, 1, 4, 2, 3)
     labels = torch.randint(10, images.shape[:2])

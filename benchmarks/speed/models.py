@@ -8,7 +8,7 @@ from pathlib import Path
 import foretrain
 from benchmarks.paper_baselines import stock_epoch_seconds
 from benchmarks.speed.cases import Case, command, timed
-from foretrain.engine.mirroring import mirroring_helps
+from foretrain.engine.flips import flipping_helps
 
 _STOCK_CLASSIFY = """
 import csv, os, sys, torch
@@ -39,7 +39,7 @@ def cases(shared: Path, scratch: Path) -> Iterator[Case]:
             "a stock PyTorch loop with a DataLoader",
             partial(stock_epoch_seconds, net, part.train, batch=256),
         )
-    yield Case("mirroring_helps()", "cifar10", timed(partial(mirroring_helps, cifar.train), repeats=2))
+    yield Case("flipping_helps()", "cifar10", timed(partial(flipping_helps, cifar.train), repeats=2))
     for data in photos, datasets / "cifar10":
         words = "train", data, "regular", "--out", scratch / "regular", "--no-cache"
         yield Case("`train regular`, with its forecast", data.name, command(*words))

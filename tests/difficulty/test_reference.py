@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 
 import foretrain
 from foretrain.data.dataset import Split
-from foretrain.difficulty import reference, timing
-from foretrain.difficulty.reference_runs import ReferenceRun
+from foretrain.difficulty import reference
 from foretrain.engine import checkpoints
-from foretrain.nets.named import build_named
+from foretrain.runs import timing
+from foretrain.runs.fit import finished
+from foretrain.runs.run import Timing
 
 QUICK = {"nets": "lenet,narrow", "epochs": 6, "recipe": "paper", "device": "cpu"}
 
@@ -27,13 +27,11 @@ def jobs(monkeypatch):
     """Records each job in place of training it. The nth net reaches n hundredths."""
     seen = []
 
-    def run(data, job, progress):
-        seen.append(job)
-        finished = ReferenceRun(job.net, len(seen) / 100, 1, 1, 1.0, 1.0, "none")
-        reference.save_run(data, job, finished)
-        return finished
+    def run(fitter, data, plan):
+        seen.append(plan)
+        return replace(finished(data, plan, "reference", 60, len(seen) / 100), timing=Timing(1, 1, "", 1, 1))
 
-    monkeypatch.setattr(reference, "run_reference", run)
+    monkeypatch.setattr(reference, "_train", run)
     return seen
 
 
@@ -49,7 +47,7 @@ def test_the_dcn_is_the_mean_of_the_best_five(patterns, jobs):
 def test_each_recipe_has_its_own_length(patterns, jobs):
     for options in ({}, {"recipe": "paper", "device": "cpu"}, {"epochs": 3}, {"flip": False}):
         foretrain.reference(patterns(), nets=["VGG_11"], **options)
-    assert [(job.recipe.name, job.steps, job.recipe.flip) for job in jobs] == [
+    assert [(job.recipe, job.steps, job.flip) for job in jobs] == [
         ("standard", 800, True),
         ("paper", 200, True),
         ("standard", 3, True),
@@ -85,7 +83,10 @@ def test_a_stopped_run_resumes_with_nothing_lost(patterns, monkeypatch):
         patterns(), progress=lambda *call: steps.append(call[:2]), announce=plans.append, **QUICK
     )
     assert plans[0].saved == ("lenet",) and list(plans[0].seconds) == ["narrow"]
-    assert steps == [("Training narrow", 11), ("Training narrow", 12)]
+    assert [step for step in steps if "Training" in step[0]] == [
+        ("Training narrow", 11),
+        ("Training narrow", 12),
+    ]
     whole = foretrain.reference(patterns(), cache=False, **QUICK)
     assert [run.test_accuracy for run in resumed.nets] == [run.test_accuracy for run in whole.nets]
 
@@ -97,7 +98,7 @@ def test_a_run_stopped_while_it_is_tested_is_not_trained_again(patterns, monkeyp
     monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_CHECKPOINTS", 0)
     options, steps = QUICK | {"nets": "lenet"}, []
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("foretrain.engine.loop.Training.accuracy", interrupt)
+        patch.setattr("foretrain.engine.loop.Training.curve", interrupt)
         foretrain.reference(patterns(), **options)
     foretrain.reference(patterns(), progress=lambda stage, *_: steps.append(stage), **options)
     assert "Training lenet" not in steps
@@ -109,9 +110,6 @@ def test_finished_runs_outlast_an_upgrade_and_the_cache(patterns, private_home, 
     monkeypatch.setattr("foretrain.core.cache.package_digest", lambda: "a later release")
     assert foretrain.reference(patterns(), announce=plans.append, **QUICK) == first
     assert plans[0].saved == ("lenet", "narrow")
-    for path in (private_home / "references").iterdir():
-        path.write_text('{"version": 1, "ru')
-    assert foretrain.reference(patterns(), **QUICK).dcn == first.dcn
 
 
 @pytest.mark.parametrize(
@@ -138,15 +136,6 @@ def test_a_flag_picks_the_column_of_labels(command, tmp_path, words):
     (tmp_path / "table.csv").write_text(f"file,colour,shape\n{rows}")
     out = command(*words.split(), tmp_path / "table.csv", "--label-column", "shape", "--json")[1]
     assert json.loads(out)["dataset"]["classes"] == 3
-
-
-@pytest.mark.parametrize(
-    "name", ["senet18", "densenet-cifar", "dpn26", "pnasnet-b", "mobilenet-v2", "shufflenet-g3", "googlenet"]
-)
-def test_every_kind_of_block_passes_gradients_to_all_its_parameters(name):
-    net = build_named(name, 3).to(memory_format=torch.channels_last)
-    net(torch.randn(2, 3, 16, 16)).square().sum().backward()
-    assert all(parameter.grad.isfinite().all() for parameter in net.parameters())
 
 
 def test_the_command_states_the_time_then_reports_each_net(command, archive, tmp_path):

@@ -15,8 +15,8 @@ from foretrain.engine.kernels.fused import fused_forward
 from foretrain.engine.loop import Training
 from foretrain.engine.recipes import PAPER
 from foretrain.nets.build import build
+from foretrain.nets.catalogue import PROBES
 from foretrain.nets.layers import Conv, Flatten, Pool
-from foretrain.nets.probes import PROBES
 
 needs_triton = pytest.mark.skipif(importlib.util.find_spec("triton") is None, reason="needs Triton")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -10,10 +10,8 @@ from sklearn.linear_model import Ridge
 
 from benchmarks.forecast import SIGNALS
 from benchmarks.forecast_fitting import Problem
-from foretrain.forecast.calibration import shipped
+from foretrain.forecast.calibration import Signals, grown, shipped
 from foretrain.forecast.efforts import EFFORTS
-from foretrain.forecast.growth import grown
-from foretrain.forecast.signals import Signals
 
 TYPICAL = Signals(
     n_train=3000,

@@ -61,7 +61,7 @@ def test_onnx_gives_the_same_logits_at_any_batch(trained, command, tmp_path, pix
     ("file", "damage", "cause"),
     [
         ("weights.safetensors", lambda data: data[:-1] + bytes([data[-1] ^ 1]), "damaged"),
-        ("model.json", lambda data: data.replace(b'"version": 1', b'"version": 2'), "Upgrade"),
+        ("model.json", lambda data: data.replace(b'"version": 2', b'"version": 3'), "Upgrade"),
         ("model.json", lambda data: data.replace(b'"width": 8', b'"width": 9'), "does not fit"),
         ("model.json", lambda data: data.replace(b'"mean"', b'"means"'), "damaged"),
         ("model.json", lambda data: data[:20], "not a model"),

@@ -5,10 +5,11 @@ import pytest
 import torch
 
 from foretrain import InputError
-from foretrain.nets.architecture import parse_architecture, read_architecture, read_net, write_architecture
+from foretrain.nets.architecture import parse_architecture, read_architecture, write_architecture
 from foretrain.nets.build import build
+from foretrain.nets.catalogue import NAMES, named_layers
 from foretrain.nets.layers import Conv, Dense, Dropout, Flatten, GlobalPool, Pool, Residual, Separable, Skip
-from foretrain.nets.named import NAMES, named_layers
+from foretrain.nets.spec import Layers, Named, read_net
 
 CONV, POOL, END = {"op": "conv", "width": 8}, {"op": "pool"}, {"op": "global_pool"}
 
@@ -81,9 +82,9 @@ def test_other_files_are_refused(tmp_path, content, message):
 
 def test_names_and_missing_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert read_net("ResNet-20") == "resnet20"
+    assert read_net("ResNet-20") == Named("resnet20")
     write_architecture([Flatten()], "resnet20")
-    assert read_net("resnet20") == (Flatten(),)
+    assert read_net("resnet20") == Layers((Flatten(),))
     with pytest.raises(InputError, match=r"neither a file nor a net's name.*resnet9"):
         read_net("resnet21")
     with pytest.raises(InputError, match=r"Cannot read absent\.json"):

@@ -4,9 +4,9 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from foretrain.nets.build import build
+from foretrain.nets.catalogue import named_layers
 from foretrain.nets.cost import cost
 from foretrain.nets.layers import Conv, Dense, Dropout, Flatten, GlobalPool, Pool, Residual, Separable, Skip
-from foretrain.nets.named import named_layers
 from foretrain.netsearch.space import sample_architectures
 
 ODD = [

@@ -7,9 +7,10 @@ import foretrain
 from foretrain.core.result import Interval
 from foretrain.data.dataset import DatasetSummary
 from foretrain.engine.recipes import architecture_steps
+from foretrain.nets.spec import Layers
 from foretrain.netsearch.dataset_features import Baselines, Profile
 from foretrain.netsearch.predictor import Predictor, shipped_model
-from foretrain.runs.runs import Run
+from foretrain.runs.run import Run
 
 FORECAST = Interval(0.85, 0.81, 0.88)
 
@@ -35,7 +36,7 @@ def run():
             family="d",
             flip=True,
             source="train",
-            layers=layers,
+            network=Layers(tuple(layers)),
             accuracy=accuracy,
             **fields | changes,
         )

@@ -7,7 +7,7 @@ import torch
 import foretrain
 from foretrain.engine.recipes import architecture_steps
 from foretrain.nets.architecture import write_architecture
-from foretrain.nets.named import named_layers
+from foretrain.nets.catalogue import named_layers
 from foretrain.netsearch.space import SMALLEST
 from foretrain.runs.database import add_runs
 

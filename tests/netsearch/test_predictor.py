@@ -7,8 +7,8 @@ from scipy.stats import kendalltau
 from benchmarks.corpus import RESULTS, read_rows
 from foretrain.core.result import Interval
 from foretrain.data.dataset import DatasetSummary
+from foretrain.nets.catalogue import named_layers
 from foretrain.nets.layers import Conv, Flatten, GlobalPool
-from foretrain.nets.named import named_layers
 from foretrain.netsearch.dataset_features import Baselines, Profile
 from foretrain.netsearch.predictor import MAX_RUNS, Predictor, shipped_model
 from foretrain.netsearch.space import SMALLEST, sample_architectures

@@ -1,8 +1,8 @@
 import random
 
 from foretrain.nets.architecture import parse_architecture
+from foretrain.nets.catalogue import named_layers
 from foretrain.nets.cost import cost
-from foretrain.nets.named import named_layers
 from foretrain.netsearch.space import SMALLEST, in_space, mutate, sample_architectures
 from foretrain.runs.database import shipped_runs
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 import foretrain
+from foretrain.nets.spec import Named
 from foretrain.runs.database import (
     SHIPPED,
     add_runs,
@@ -15,7 +16,7 @@ from foretrain.runs.database import (
     own_runs,
     shipped_runs,
 )
-from foretrain.runs.runs import read_runs_file, write_runs_file
+from foretrain.runs.experiments import read_runs_file
 
 WRITER = """
 import sys
@@ -58,7 +59,7 @@ def test_reading_needs_no_torch_and_creates_nothing(private_home, monkeypatch):
 
 
 def test_only_runs_made_like_the_shipped_ones_are_comparable():
-    others = [own(recipe="paper"), own(steps=10), own(layers=None, net="googlenet")]
+    others = [own(recipe="paper"), own(steps=10), own(network=Named("googlenet"))]
     add_runs([own(), *others])
     assert own_runs() == [own(), *others]
     assert comparable_runs()[1196:] == [own()]
@@ -87,7 +88,7 @@ def test_concurrent_writers_and_a_kill_lose_no_finished_run():
 def test_a_damaged_or_later_database_is_named_and_left_alone():
     add_runs([own()])
     with closing(sqlite3.connect(database_path())) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     with pytest.raises(foretrain.InputError, match="later foretrain"):
         add_runs([own(1)])
     database_path().write_text("not a database " * 20)
@@ -128,7 +129,8 @@ def test_a_version_1_run_opens_as_saved_on_windows(tmp_path):
     [
         ('"accuracy":0.75', '"accuracy":75', "accuracy"),
         ('"width":8', '"width":0', "layer 1"),
-        ('"version":1', '"version":2', "Upgrade"),
+        ('"version":1', '"version":3', "Upgrade"),
+        ('"version":1', '"version":2,"mixup":1', "mixup"),
         ("]}", "", "not a run"),
     ],
 )
@@ -139,10 +141,11 @@ def test_one_faulty_line_imports_nothing(tmp_path, old, new, cause):
     assert own_runs() == []
 
 
-def test_export_replaces_only_an_export(tmp_path):
-    write_runs_file([own()], tmp_path / "runs.jsonl")
-    assert foretrain.export_experiments(tmp_path / "runs.jsonl", dataset="cifar10").count == 26
-    (tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(foretrain.InputError, match="not a file of runs"):
-        foretrain.export_experiments(tmp_path / "notes.txt")
-    assert (tmp_path / "notes.txt").read_text() == "mine"
+def test_an_export_never_loses_the_runs_of_an_earlier_one(tmp_path):
+    path = tmp_path / "runs.jsonl"
+    assert foretrain.export_experiments(path, dataset="cifar10").count == 26
+    assert foretrain.export_experiments(path).count == 1196
+    with pytest.raises(foretrain.InputError, match="1,196 runs that this export would drop"):
+        foretrain.export_experiments(path, own=True)
+    assert len(read_runs_file(path)) == 1196
+    assert foretrain.export_experiments(path, own=True, force=True).count == 0

@@ -20,7 +20,7 @@ RunsFile = Annotated[Path, typer.Argument(metavar="FILE.jsonl", help="JSON Lines
 @command(group, *SHOWING, name="list")
 def list_(dataset: DatasetName = None, own: Own = False, **options: Any) -> Result:
     """Show the runs that the database holds."""
-    from foretrain.runs.managing import list_experiments
+    from foretrain.runs.experiments import list_experiments
 
     return list_experiments(dataset=dataset, own=own)
 
@@ -43,7 +43,7 @@ def export(
     path: RunsFile, dataset: DatasetName = None, own: Own = False, force: bool = False, **options: Any
 ) -> Result:
     """Write runs to a file."""
-    from foretrain.runs.managing import export_experiments
+    from foretrain.runs.experiments import export_experiments
 
     return export_experiments(path, dataset=dataset, own=own, force=force)
 
@@ -51,7 +51,7 @@ def export(
 @command(group, "as_json", name="import")
 def import_(path: RunsFile, **options: Any) -> Result:
     """Add the runs of an exported file."""
-    from foretrain.runs.managing import import_experiments
+    from foretrain.runs.experiments import import_experiments
 
     return import_experiments(path)
 
@@ -62,6 +62,6 @@ def remove(
     **options: Any,
 ) -> Result:
     """Take runs of your own out of the database."""
-    from foretrain.runs.managing import remove_experiments
+    from foretrain.runs.experiments import remove_experiments
 
     return remove_experiments(ids)

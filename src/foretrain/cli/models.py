@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from foretrain.cli.options import COMPUTING, READING, SHOWING, Data, command, note
+from foretrain.cli.options import COMPUTING, READING, SHOWING, Data, command, note, option
 from foretrain.core.result import Result
 
 app = typer.Typer()
@@ -17,17 +17,28 @@ ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="The folder t
 def train(
     data: Data,
     architecture: Annotated[
-        str, typer.Argument(metavar="ARCH", help="An architecture file, or a net's name such as resnet20.")
+        str,
+        typer.Argument(
+            metavar="NET",
+            help="A pretrained timm:NAME@SIDE, an architecture file, or a name such as resnet20.",
+        ),
     ],
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The folder to write the model to.")],
-    recipe: Annotated[str, typer.Option(help="standard, or paper.")] = "standard",
+    method: Annotated[
+        str | None, option("NAME", "For a pretrained net: fine-tune (the default) or frozen.")
+    ] = None,
+    weights: Annotated[
+        Path | None, option("FILE", "A pretrained net's weights, in place of a download.")
+    ] = None,
+    balance: Annotated[bool, typer.Option("--balance", help="Aim at balanced accuracy.")] = False,
+    recipe: Annotated[str | None, option("NAME", "From scratch: standard (the default) or paper.")] = None,
     steps: Annotated[
         int | None,
-        typer.Option(metavar="N", help="By default as many as in the runs that `predict` forecasts."),
+        typer.Option(metavar="N", help="The length of the run. By default it follows from the data."),
     ] = None,
     epochs: Annotated[int | None, typer.Option(metavar="N", help="The length in epochs instead.")] = None,
     flip: Annotated[
-        bool | None, typer.Option(help="Train on mirror images too. By default judged from the data.")
+        bool | None, typer.Option(help="Train on horizontal flips too. By default judged from the data.")
     ] = None,
     keep_probe: Annotated[
         bool, typer.Option("--keep-probe", help="Return the probe if it beats the net on held-out data.")
@@ -38,10 +49,11 @@ def train(
     force: bool = False,
     **options: Any,
 ) -> Result:
-    """Train an architecture or a named net. The same command resumes a run that was stopped."""
+    """Fine-tune a pretrained net, or train one from scratch. The same command resumes a stopped run."""
     from foretrain.models.train import train
 
     options |= {"recipe": recipe, "steps": steps, "epochs": epochs, "flip": flip, "keep_probe": keep_probe}
+    options |= {"method": method, "weights": weights, "balance": balance}
     return train(data, architecture, out=out, forecast=not no_forecast, force=force, **options)
 
 

@@ -6,10 +6,10 @@ import typer
 
 from foretrain.cli.options import COMPUTING, READING, SHOWING, Data, command, note, option
 from foretrain.core.result import Result
-from foretrain.nets.probes import PROBES
+from foretrain.nets.catalogue import PROBES
 
 if TYPE_CHECKING:
-    from foretrain.difficulty.reference import ReferencePlan
+    from foretrain.difficulty.reference import Schedule
 
 app = typer.Typer()
 
@@ -93,7 +93,7 @@ def reference(
     from foretrain.difficulty.reference import reference
     from foretrain.report.views.reference import plan_in_words
 
-    def announce(plan: "ReferencePlan") -> None:
+    def announce(plan: "Schedule") -> None:
         note(plan_in_words(plan, options["cluster"] is not None))
 
     return reference(

@@ -23,8 +23,9 @@ from foretrain.data.sampling import spread_rows
 from foretrain.difficulty.features import principal_components, thumbnails
 from foretrain.difficulty.frechet import class_distances, class_scores
 from foretrain.difficulty.silhouette import silhouettes
+from foretrain.engine.recipes import MOST_EPOCHS
+from foretrain.nets.catalogue import PROBES
 from foretrain.nets.cost import cost
-from foretrain.nets.probes import PROBES
 
 if TYPE_CHECKING:
     from foretrain.difficulty.embeddings import Embedder
@@ -40,7 +41,6 @@ KMEANS_METRICS = ("accuracy", "ami", "ari", "v-measure", "homogeneity", "complet
 INCEPTION_LAYERS = {64: "Pool1", 192: "Pool2", 768: "Mixed_6e", 2048: "Mixed_7c"}
 
 _MOST_DSSIM_SAMPLES = 20_000  # their matrix takes 1.6 GB
-_MOST_EPOCHS = 10_000
 _MOST_RAW_KMEANS_IMAGES = 100_000  # scikit-learn holds their pixels twice as floats: 2.5 GB
 _FEWEST_IN_A_CLASS = 10  # that a limit on the Fréchet score's samples may leave
 # The configurations that the paper found best.
@@ -191,7 +191,7 @@ def _checked(method: str, options: dict[str, Any]) -> dict[str, Any]:
             raise InputError(f"`flip` cannot be {described(flip)}. Give True or False.")
         return {
             "net": choice("--net", options["net"], PROBES),
-            "epochs": whole_number("--epochs", options["epochs"], 1, _MOST_EPOCHS),
+            "epochs": whole_number("--epochs", options["epochs"], 1, MOST_EPOCHS),
             "flip": bool(flip),
         }
     if method == "silhouette":

@@ -18,7 +18,7 @@ from foretrain.engine.loop import Training, advance_together, outputs
 from foretrain.engine.recipes import PAPER, Recipe, steps_for_epochs
 from foretrain.nets.build import build
 from foretrain.nets.layers import Dense, Flatten
-from foretrain.nets.named import build_named
+from foretrain.nets.spec import Named
 
 # The paper does not describe its autoencoder.
 _HIDDEN, _CODE = 256, 32
@@ -43,7 +43,7 @@ def accuracies_by_epoch(
     test_images = on_device(data.test.images, examples.device)
     recipe = replace(PAPER, flip=flip)
     steps = steps_for_epochs(1, len(examples), recipe)
-    makers = [partial(build_named, net, len(data.classes)) for net in nets]
+    makers = [partial(Named(net).build, len(data.classes)) for net in nets]
     runs = [Training(make, examples, recipe, steps=epochs * steps, seed=seed) for make in makers]
     for _ in range(epochs):
         advance_together(runs, [steps] * len(runs), progress, "Training the probe")

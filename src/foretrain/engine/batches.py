@@ -49,8 +49,10 @@ class Standardiser:
 class Examples:
     """Images and labels, copied to the device once and shared by any number of runs."""
 
-    def __init__(self, images: NDArray[np.uint8], labels: NDArray[np.int64], device: torch.device) -> None:
-        self.device = device
+    def __init__(
+        self, images: NDArray[np.uint8], labels: NDArray[np.int64], device: torch.device, classes: int = 0
+    ) -> None:
+        self.device, self.classes = device, classes
         self.images = on_device(images, device)
         self.labels = on_device(labels, device).long()
         self.standardisation = Standardisation.of(images)
@@ -58,6 +60,11 @@ class Examples:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def priors(self) -> Tensor:
+        """Each class's share. One with no image counts as having one, which keeps its logarithm finite."""
+        counts = self.labels.bincount(minlength=self.classes).clamp(min=1)
+        return counts / counts.sum()
 
 
 def on_device(array: NDArray[np.generic] | Tensor, device: torch.device) -> Tensor:

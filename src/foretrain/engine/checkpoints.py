@@ -35,7 +35,7 @@ def run_to_end(
         return
     path = cache_folder() / "checkpoints" / f"{_digest(training)}.safetensors"
     with suppress(OSError, SafetensorError):
-        state = safetensors.torch.load_file(path)
+        state = safetensors.torch.load(path.read_bytes())  # not mapped, or Windows could not replace the file
         if state.keys() == training.state().keys():
             training.restore(state)
     spared = training.done
@@ -63,6 +63,7 @@ def _advance(training: Training, path: Path | None, progress: Progress, stage: s
 def _digest(training: Training) -> str:
     settings = __version__, training.net, training.recipe, training.steps, training.seed
     digest = hashlib.sha256(repr(settings).encode())
-    for tensor in training.examples.images, training.examples.labels:
-        digest.update(tensor.cpu().contiguous().numpy().data)
+    # The first weights too, since one architecture can start from several pretrained ones.
+    for tensor in training.examples.images, training.examples.labels, *training.net.state_dict().values():
+        digest.update(tensor.cpu().contiguous().numpy().reshape(-1).data)
     return digest.hexdigest()[:32]

@@ -1,26 +1,86 @@
 """Which device to train on, and in what precision."""
 
+import re
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
 
 import torch
 
 from foretrain.core.errors import InputError
 
+_ALWAYS_FREE = 2**29  # bytes
+_SMALLER = "Choose a smaller net or image size, or a machine with more memory."
+
 
 def pick_device(name: str | torch.device | None = None) -> torch.device:
     """The named device, or else the best one present."""
     if name is None:
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        usable = torch.cuda.is_available() and _has_kernels(torch.cuda.current_device())
+        name = "cuda" if usable else "cpu"
     name = str(name).lower()
     if name == "cpu":
         return torch.device("cpu")
     present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     if name == "cuda" and present:
-        return torch.device("cuda", torch.cuda.current_device())
+        name = f"cuda:{torch.cuda.current_device()}"
     if name not in present:
         raise InputError(f"There is no device {name!r} here. Choose from: {', '.join(['cpu', *present])}.")
+    if not _has_kernels(present.index(name)):
+        raise InputError(
+            f"This build of PyTorch cannot run on {name}. Install one that can, or use --device cpu."
+        )
     return torch.device(name)
+
+
+@cache
+def _has_kernels(index: int) -> bool:
+    """PyTorch lists a card that is too old or too new for its build, and fails at the first kernel."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return bool(torch.ones(1, device=f"cuda:{index}").item())
+    except RuntimeError as error:
+        return "no kernel image" not in str(error)
+
+
+def device_name(device: torch.device) -> str:
+    return (
+        torch.cuda.get_device_name(device)
+        if device.type == "cuda"
+        else f"{torch.get_num_threads()}-thread CPU"
+    )
+
+
+def check_memory(needed: int, device: torch.device) -> None:
+    """Refuse now a run that would be killed later, which no exception could report."""
+    if device.type != "cpu" or needed < _ALWAYS_FREE:
+        return
+    import psutil
+
+    free = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):  # a container's limit, where there is one
+        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    with suppress(RuntimeError):
+        if needed <= free:
+            torch.empty(needed, dtype=torch.uint8)  # touches no page, and meets a limit such as `ulimit -v`
+            return
+    raise InputError(
+        f"Training this net needs about {needed / 1e9:.1f} GB of memory, more than is free. {_SMALLER}"
+    )
+
+
+@contextmanager
+def out_of_memory_refused() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or re.search(
+            "allocate memory|not enough memory|bad_alloc", str(error)
+        ):
+            raise InputError(f"The memory ran out. {_SMALLER}") from error
+        raise
 
 
 def gpu_identity(name: str | None = None) -> str | None:
@@ -34,7 +94,9 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         native = torch.cuda.get_device_capability(device) >= (8, 0)
     else:
-        native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+        # PyTorch's own kernels tell whether the user has held the processor to an older instruction set.
+        wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
+        native = wide and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return torch.bfloat16 if native else torch.float32
 
 

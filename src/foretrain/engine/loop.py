@@ -59,6 +59,7 @@ class Training:
         elif self._tuned:
             self._forward = fused_forward(self.net)
         self._augment = Augmentation(recipe, device)
+        self._priors = examples.priors() if recipe.balance else None
         self._paces = _paces(recipe, steps).to(device)
         self._hits = torch.zeros(steps, dtype=torch.int64, device=device)
         self._counter = torch.zeros(1, dtype=torch.int64, device=device)
@@ -103,14 +104,21 @@ class Training:
         with torch.enable_grad(), mixed_precision(self.device):
             inputs = self.examples.standardise(pixels)
             logits = self._forward(inputs).float()
-            if self._loss is None:
-                loss = functional.cross_entropy(logits, labels, label_smoothing=self.recipe.label_smoothing)
-            else:
-                loss = self._loss(logits, inputs)
+            loss = self._cross_entropy(logits, labels) if self._loss is None else self._loss(logits, inputs)
         gradients = torch.autograd.grad(loss, self._weights.parameters)
         self._weights.update(gradients, self._paces.index_select(0, self._counter))
         self._hits.index_copy_(0, self._counter, (logits.argmax(1) == labels).sum(0, keepdim=True))
         self._counter += 1
+
+    def _cross_entropy(self, logits: Tensor, labels: Tensor) -> Tensor:
+        smoothing = self.recipe.label_smoothing
+        if self._priors is None:
+            return functional.cross_entropy(logits, labels, label_smoothing=smoothing)
+        # Logit adjustment (Menon et al. 2021): the priors explain the class sizes, so the net need not.
+        # Smoothing is towards the priors too, since an even share would favour the rare classes twice.
+        log_shares = (logits + self._priors.log()).log_softmax(1)
+        smoothed = -(log_shares * self._priors).sum(1).mean()
+        return (1 - smoothing) * functional.nll_loss(log_shares, labels) + smoothing * smoothed
 
     def _queue_step(self) -> None:
         with self._on_own_stream():

@@ -19,7 +19,9 @@ class Recipe:
     shift: int = 4
     edges: Literal["reflect", "black"] = "reflect"
     flip: bool = True
+    balance: bool = False  # aims at balanced accuracy
     init: Literal["default", "he", "identity"] = "default"
+    method: Literal["scratch", "frozen", "fine-tune"] = "scratch"
 
 
 STANDARD = Recipe(
@@ -38,7 +40,15 @@ STANDARD = Recipe(
 PAPER = Recipe("paper", "rmsprop", learning_rate=1e-4, batch=32, edges="black", init="he")
 """The difficulty paper's settings, for its probes and its reference nets."""
 
-RECIPES = {recipe.name: recipe for recipe in (STANDARD, PAPER)}
+SCRATCH_RECIPES = {recipe.name: recipe for recipe in (STANDARD, PAPER)}
+RECIPES = SCRATCH_RECIPES
+
+MOST_EPOCHS = 10_000
+
+
+def default_steps(recipe: Recipe, n_train: int) -> int:
+    """The length of `train`'s run. From scratch it sees as many images under any recipe."""
+    return architecture_steps(n_train) * STANDARD.batch // recipe.batch
 
 
 def steps_for_epochs(epochs: int, n_train: int, recipe: Recipe) -> int:

@@ -106,7 +106,7 @@ def _estimate(data: Any, request: Request, *, reading: Reading, cache: bool, pro
     def compute() -> Forecast:
         dataset = _loaded(data, request, reading, progress) if on_disk else data
         progress("Starting PyTorch", 0, 1)
-        from foretrain.forecast.forecasting import forecast
+        from foretrain.forecast.advice import forecast
 
         return forecast(dataset, request, progress)
 

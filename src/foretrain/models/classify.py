@@ -1,33 +1,48 @@
 """A model over unlabelled images, to a table that `ensemble` reads."""
 
-import os
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from foretrain.core.arguments import PathLike
 from foretrain.core.errors import InputError
 from foretrain.core.files import Output
 from foretrain.core.progress import Progress, silent
+from foretrain.core.result import NOT_IN_JSON, Finding, Result
 from foretrain.core.tables import write_csv
 from foretrain.data.dataset import Skipped
 from foretrain.data.findings import skipped_findings
 from foretrain.data.unlabelled import ImageBatch, load_unlabelled
-from foretrain.models.model import Model, load_model
-from foretrain.models.results import Classification
+from foretrain.models.model import Model, as_model
 
 ID, PREDICTION = "id", "prediction"
 
 _IMAGES_AT_ONCE = 8192
 
 
+@dataclass(frozen=True, kw_only=True)
+class Classification(Result):
+    images: int
+    counts: dict[str, int]  # by predicted class
+    skipped: tuple[Skipped, ...]
+    path: str | None
+    findings: tuple[Finding, ...]
+    classes: tuple[str, ...] = field(metadata=NOT_IN_JSON, repr=False)
+    ids: tuple[str, ...] = field(metadata=NOT_IN_JSON, repr=False)
+    predictions: tuple[str, ...] = field(metadata=NOT_IN_JSON, repr=False)
+    probabilities: NDArray[np.float32] | None = field(metadata=NOT_IN_JSON, repr=False)  # (images, classes)
+
+
 def classify(
-    model: Model | str | os.PathLike[str],
+    model: Model | PathLike,
     images: Any,
     *,
-    out: str | os.PathLike[str] | None = None,
+    out: PathLike | None = None,
     probabilities: bool = False,
     force: bool = False,
     image_column: str | None = None,
@@ -39,11 +54,10 @@ def classify(
     `out` gets the columns `id` and `prediction`, or with `probabilities`, `id` and one for each class.
     `device` is for a model given by its path; a loaded one runs where it is.
     """
-    if not isinstance(model, Model):
-        model = load_model(model, device=device)
+    model, model_files = as_model(model, device)
     if out is not None:
-        _check_destination(Path(out), model.classes, probabilities)
-        out = Output(out, "classify --out", inputs=[images], force=force)
+        out = Output(out, "classify --out", inputs=[images, *model_files], force=force)
+        _check_destination(out.path, model.classes, probabilities)
 
     ids: list[str] = []
     skipped: list[Skipped] = []

@@ -5,25 +5,29 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
-from foretrain.core.arguments import checked_seed, read_count
+from foretrain.core.arguments import checked_seed, read_count, whole_number
 from foretrain.core.errors import InputError
 from foretrain.core.parallel import run_jobs
 from foretrain.core.progress import Progress, silent
 from foretrain.core.result import Finding
-from foretrain.data.dataset import Reading
+from foretrain.data.dataset import Dataset, Reading
+from foretrain.data.leaks import without_leaks
 from foretrain.data.load import load
 from foretrain.engine.devices import gpu_identity
-from foretrain.engine.mirroring import mirroring_helps
+from foretrain.engine.flips import flipping_helps
 from foretrain.engine.recipes import STANDARD, architecture_steps
 from foretrain.forecast.estimate import estimate
-from foretrain.nets.architecture import Architecture
+from foretrain.nets.spec import Layers
 from foretrain.netsearch.space import MAX_MACS, sample_architectures
-from foretrain.runs.database import add_runs, database_path, own_runs
-from foretrain.runs.plans import Plan
-from foretrain.runs.results import ExperimentBatch
-from foretrain.runs.running import Runner, Splits, Subject, scored_splits
+from foretrain.runs.database import add_runs, database_path, own_runs, try_to_add
+from foretrain.runs.experiments import ExperimentBatch
+from foretrain.runs.fit import Fitter
+from foretrain.runs.run import Plan, Run
 
 MAX_COUNT = 10_000
+
+_Job = tuple[Plan, str, float, float]
+"""A plan, its stage's name, and the dataset's forecast and probe accuracy."""
 
 
 def run_experiments(
@@ -41,46 +45,45 @@ def run_experiments(
 
     Runs that the database holds are not repeated, so the same call finishes one that was stopped.
     """
-    seed = checked_seed(seed)
+    seed, count = checked_seed(seed), whole_number("--count", count, 1, MAX_COUNT)
     max_macs = read_count("--max-macs", max_macs) or MAX_MACS
-    architectures = _sample(count, max_macs, seed)
+    nets = _sample(count, max_macs, seed)
     add_runs([])  # a database that cannot be written should fail before the training, not after
     stored = {run.id for run in own_runs()}
-    planned: list[tuple[Subject, Plan]] = []
     findings: list[Finding] = []
 
-    def jobs() -> Iterator[tuple[Splits, tuple[Plan, str]]]:
+    def jobs() -> Iterator[tuple[Dataset, _Job]]:
         for source in datasets:
             data = load(source, seed=seed, progress=progress, **reading)
-            recipe = replace(STANDARD, flip=mirroring_helps(data.train))
-            steps = architecture_steps(len(data.train.labels))
-            plans = [Plan(layers=layers, recipe=recipe, steps=steps, seed=seed) for layers in architectures]
-            plans = [plan for plan in plans if plan.id_on(data.digest) not in stored]
-            if not plans:
+            fair, _, leaks = without_leaks(data, keep=False, seed=seed, progress=progress)
+            flip, steps = flipping_helps(fair.train), architecture_steps(len(data.train.labels))
+            plans = [
+                Plan(network=net, recipe=STANDARD.name, steps=steps, flip=flip, seed=seed) for net in nets
+            ]
+            new = {
+                key: plan
+                for plan in plans
+                if (key := plan.id_on(data.digest, len(data.classes))) not in stored
+            }
+            if not new:
                 continue
-            stored.update(plan.id_on(data.digest) for plan in plans)
-            splits, leaks = scored_splits(data)
+            stored.update(new)
             findings.extend(
-                replace(finding, message=f"{data.name}: {finding.message}")
-                for finding in (*data.findings, *leaks)
+                replace(found, message=f"{data.name}: {found.message}") for found in (*data.findings, *leaks)
             )
             forecast = estimate(
                 data, seed=seed, device=None if cluster else device, cache=cache, progress=progress
             )
-            subject = Subject.of(data, splits, forecast.accuracy.value, forecast.probe_accuracy)
-            for number, plan in enumerate(plans, 1):
-                planned.append((subject, plan))
-                yield splits, (plan, f"{data.name}: net {number} of {len(plans)}")
+            for number, plan in enumerate(new.values(), 1):
+                stage = f"{data.name}: net {number} of {len(new)}"
+                yield data, (plan, stage, forecast.accuracy.value, forecast.probe_accuracy)
 
-    runner = Runner(device, cache, silent if cluster else progress)
+    train = partial(_train, Fitter(device, cache, silent if cluster else progress))
     gpu = partial(gpu_identity, device)
     runs = []
-    for position, accuracy in run_jobs(
-        runner.accuracy, jobs(), cluster=cluster, gpu=gpu, progress=progress, stage="Training nets"
-    ):
-        subject, plan = planned[position]
-        runs.append(subject.run(plan, accuracy, "sampled"))
-        add_runs(runs[-1:])
+    for _, run in run_jobs(train, jobs(), cluster=cluster, gpu=gpu, progress=progress, stage="Training nets"):
+        add_runs([run])
+        runs.append(run)
     if not runs:
         findings.append(Finding("There was nothing new to train.", "Raise --count, or change --seed."))
     return ExperimentBatch(
@@ -93,13 +96,20 @@ def run_experiments(
     )
 
 
-def _sample(count: int, max_macs: int, seed: int) -> list[Architecture]:
-    if not 1 <= count <= MAX_COUNT:
-        raise InputError(f"--count cannot be {count}. Give a number from 1 to {MAX_COUNT:,}.")
+def _train(fitter: Fitter, data: Dataset, job: _Job) -> Run:
+    """The run is stored before its checkpoint goes, so a caller that is stopped loses nothing."""
+    plan, stage, forecast, probe_accuracy = job
+    with fitter.fit(data, plan, "sampled", stage) as fitted:
+        run = replace(fitted.run, forecast=forecast, probe_accuracy=probe_accuracy)
+        try_to_add(run)
+    return run
+
+
+def _sample(count: int, max_macs: int, seed: int) -> list[Layers]:
     architectures = sample_architectures(count, seed=seed, max_macs=max_macs)
     if len(architectures) < count:
         raise InputError(
             f"Only {len(architectures):,} nets were found within {max_macs:,} multiply-adds. "
             "Raise --max-macs, or lower --count."
         )
-    return architectures
+    return list(map(Layers, architectures))

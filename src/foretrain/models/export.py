@@ -14,7 +14,7 @@ import torch
 from foretrain.core.errors import InputError
 from foretrain.core.files import Output, replacing
 from foretrain.data.images.preprocessing import SIDE
-from foretrain.models.model import Model, load_model
+from foretrain.models.model import Model, as_model
 
 _PRODUCER = "foretrain"
 
@@ -25,8 +25,9 @@ def export_onnx(
     """One file from `images` (N, 3, 32, 32), 0 to 1, to `logits`, with the `classes` in its metadata."""
     if not find_spec("onnxscript"):
         raise InputError("Exporting needs ONNX. Install it: pip install 'foretrain[onnx]'")
-    out = Output(out, "export --out", inputs=[model], force=force)
-    model = deepcopy(model).cpu().eval() if isinstance(model, Model) else load_model(model)
+    model, model_files = as_model(model, "cpu")
+    out = Output(out, "export --out", inputs=model_files, force=force)
+    model = deepcopy(model).cpu().eval()
     with _quiet_exporter():
         program = torch.onnx.export(
             model,

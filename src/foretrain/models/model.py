@@ -1,9 +1,9 @@
 """A trained model, and its folder: `weights.safetensors`, and `model.json` with all else."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import safetensors.torch
 import torch
@@ -11,14 +11,14 @@ import xxhash
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from foretrain.core.arguments import PathLike, described
 from foretrain.core.errors import InputError
 from foretrain.core.files import replacing
 from foretrain.data.images.preprocessing import SIDE
 from foretrain.engine.batches import Standardisation, Standardiser
-from foretrain.engine.devices import pick_device
+from foretrain.engine.devices import pick_device, seeded
 from foretrain.engine.loop import outputs
-from foretrain.models.card import CARD, WEIGHTS, Card, check_destination, model_folder, read_card
-from foretrain.runs.running import make_net
+from foretrain.models.card import CARD, WEIGHTS, Card, model_files, model_folder, read_card
 
 
 class Model(nn.Module):
@@ -50,18 +50,18 @@ class Model(nn.Module):
         standardise = Standardiser(Standardisation(self.card.mean, self.card.deviation), self.mean.device)
         return outputs(self.net, images, standardise).softmax(1).cpu().numpy()
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write to a new or empty folder, or over an earlier model."""
-        check_destination(folder)
+    def save(self, folder: PathLike, *, force: bool = False) -> None:
+        """Write to a new or empty folder, or over a model that is as foretrain wrote it."""
+        weights_file, card_file = model_files(folder, force=force)
         state = {name: tensor.cpu().contiguous().clone() for name, tensor in self.net.state_dict().items()}
         weights = safetensors.torch.save(state)
-        card = msgspec.structs.replace(self.card, weights_xxh3=xxhash.xxh3_64_hexdigest(weights))
-        with replacing(Path(folder, WEIGHTS)) as weights_draft, replacing(Path(folder, CARD)) as card_draft:
+        card = replace(self.card, weights_xxh3=xxhash.xxh3_64_hexdigest(weights))
+        with replacing(weights_file) as weights_draft, replacing(card_file) as card_draft:
             weights_draft.write_bytes(weights)
-            card_draft.write_bytes(msgspec.json.format(msgspec.json.encode(card)) + b"\n")
+            card_draft.write_bytes(card.encoded())
 
 
-def load_model(path: str | os.PathLike[str], *, device: str | None = "cpu") -> Model:
+def load_model(path: PathLike, *, device: str | None = "cpu") -> Model:
     """The model that `train` wrote, in evaluation mode. A `device` of None is the best one present."""
     folder, card = model_folder(path), read_card(path)
     remedy = "Copy the whole model again, or train it again."
@@ -71,10 +71,21 @@ def load_model(path: str | os.PathLike[str], *, device: str | None = "cpu") -> M
         raise InputError(f"Cannot read {folder / WEIGHTS}: {error.strerror}. {remedy}") from error
     if xxhash.xxh3_64_hexdigest(weights) != card.weights_xxh3:
         raise InputError(f"{folder / WEIGHTS} is damaged, or is another model's. {remedy}")
-    with torch.device("meta"):  # spends no time, memory or random numbers on weights about to be replaced
-        net = make_net(card.layers, card.net, len(card.classes))
+    with seeded(0, torch.device("cpu")):  # not on the meta device, where timm's unsaved buffers would stay
+        net = card.network.build(len(card.classes))
     try:
         net.load_state_dict(safetensors.torch.load(weights), assign=True)
     except (RuntimeError, safetensors.SafetensorError) as error:
         raise InputError(f"The net in {folder / CARD} does not fit its weights. {remedy}") from error
     return Model(net, card).to(pick_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def as_model(given: Model | PathLike, device: str | None) -> tuple[Model, list[Path]]:
+    """The model, and the files that it was read from if it was given by its path."""
+    if isinstance(given, Model):
+        return given, []
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(
+            f"The model cannot be {described(given)}. Give a model that `train` made, or its folder."
+        )
+    return load_model(given, device=device), [model_folder(given) / name for name in (CARD, WEIGHTS)]

@@ -1,39 +1,76 @@
-"""From a dataset and an architecture to a trained model."""
+"""From a dataset and a net to a trained model."""
 
-import os
-from pathlib import Path
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
-import numpy as np
-
-from foretrain.core.arguments import checked_seed
-from foretrain.core.errors import InputError
-from foretrain.core.files import Output
+from foretrain.core.arguments import PathLike, checked_seed
 from foretrain.core.progress import Progress, silent
-from foretrain.core.result import Finding
-from foretrain.data.dataset import Dataset, Reading
+from foretrain.core.result import NOT_IN_JSON, Finding, Interval, Result
+from foretrain.data.dataset import Dataset, DatasetSummary, Reading, majority_rate
+from foretrain.data.holdout import hold_out_of
+from foretrain.data.leaks import without_leaks
 from foretrain.data.load import load
 from foretrain.engine.devices import pick_device
-from foretrain.engine.loop import Training
-from foretrain.engine.mirroring import mirroring_helps
-from foretrain.models.card import Card, check_destination
+from foretrain.engine.recipes import PAPER, steps_for_epochs
+from foretrain.forecast.estimate import estimate
+from foretrain.models.card import Card, model_files
 from foretrain.models.model import Model
-from foretrain.models.probing import hold_contest, probe_plan
-from foretrain.models.requests import plan_for, read_recipe, with_flip
-from foretrain.models.results import Trained
-from foretrain.nets.architecture import read_net
-from foretrain.runs.database import add_runs
-from foretrain.runs.plans import Plan
-from foretrain.runs.running import Runner, Splits, scored_splits
-from foretrain.runs.runs import Run
+from foretrain.models.plans import Request, read_length, read_recipe
+from foretrain.nets.architecture import Architecture
+from foretrain.nets.spec import Named, read_net
+from foretrain.runs.database import try_to_add
+from foretrain.runs.fit import Fitted, Fitter
+from foretrain.runs.metrics import Metrics, measure
+from foretrain.runs.run import Plan
+
+_PROBE, _PROBE_EPOCHS = Named("deep-normalized"), 10
+
+
+@dataclass(frozen=True)
+class ProbeContest:
+    """Both nets' accuracy on a part of train, after training on the rest."""
+
+    net_accuracy: float
+    probe_accuracy: float
+    held_out: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trained(Metrics, Result):
+    """All but `forecast` and `probe_contest` describe the model returned: the probe, if `kept_probe`."""
+
+    test_accuracy: float
+    test_images: int  # those scored: the ones with no duplicate in train
+    forecast: Interval | None  # for the net asked for, if the recipe is that of the measured runs
+    dataset_name: str
+    dataset: DatasetSummary
+    net: str | None
+    layers: Architecture | None
+    method: str
+    params: int
+    recipe: str
+    steps: int
+    flip: bool
+    train_curve: tuple[float, ...]
+    resumed_from_step: int
+    kept_probe: bool
+    probe_contest: ProbeContest | None
+    run_id: str | None  # in the experiment database
+    path: str | None
+    findings: tuple[Finding, ...]
+    model: Model = field(metadata=NOT_IN_JSON, repr=False)
 
 
 def train(
     data: Any,
     architecture: Any,
     *,
-    out: str | os.PathLike[str] | None = None,
-    recipe: str = "standard",
+    out: PathLike | None = None,
+    method: str | None = None,
+    weights: PathLike | None = None,
+    balance: bool = False,
+    recipe: str | None = None,
     steps: int | None = None,
     epochs: int | None = None,
     flip: bool | None = None,
@@ -46,110 +83,150 @@ def train(
     progress: Progress = silent,
     **reading: Unpack[Reading],
 ) -> Trained:
-    """Train a net on all of a dataset's training images, and test it.
+    """Train a net on a dataset's training images, and test it.
 
-    `architecture` is a file, a net's name, layer records, or what `search` found. By default the recipe and
-    the length are those of the measured runs, and `flip` is judged from the training images. The same call
+    `architecture` is a pretrained net such as "timm:resnet18@128", whose `method` is "fine-tune" or "frozen",
+    and whose `weights` may come from a file. Or it is a net to train from scratch: a file, a name, layer
+    records, or what `search` found. By default `flip` is judged from the training images. The same call
     resumes one that was stopped. Without `forecast`, the run is also left out of the experiment database.
     """
     seed = checked_seed(seed)
-    net, chosen_recipe = read_net(architecture), read_recipe(recipe, steps, epochs)
-    runner = Runner(str(pick_device(device)), cache, progress)
     if out is not None:
-        check_destination(out)
-        Output(Path(out, "model.json"), "train --out", inputs=[data], force=True)
+        model_files(out, inputs=[data, weights], force=force)
+    net = read_net(architecture, weights)
+    chosen = read_recipe(net, method, recipe)
+    steps, epochs = read_length(chosen, steps, epochs)
+    request = Request(net, chosen, steps, epochs, flip, bool(balance), seed)
+    fitter = Fitter(str(pick_device(device)), cache, progress)
     data = load(data, seed=seed, progress=progress, **reading)
-    splits, leaks = scored_splits(data)
-    findings = [*data.findings, *leaks]
-    chosen_recipe = with_flip(chosen_recipe, helps=mirroring_helps(data.train), forced=flip)
-    sizes = {"classes": splits.classes, "n_train": len(data.train.labels)}
-    plan = plan_for(net, chosen_recipe, **sizes, steps=steps, epochs=epochs, seed=seed)
+    fair, _, leaks = without_leaks(data, keep=False, seed=seed, progress=progress)
+    plan = request.plan(fair, len(data.train.labels))
+    expected, about_data, remarks = _forecast(data, plan, fitter) if forecast else (None, {}, [])
+    findings = [*data.findings, *leaks, *remarks]
 
-    subject = expected = None
-    if forecast:
-        from foretrain.models.forecasting import forecast_run
-
-        subject, expected, remarks = forecast_run(data, splits, plan, runner)
-        findings += remarks
-    contest = hold_contest(data, plan, runner) if keep_probe else None
-    if keep_probe and contest is None:
-        findings.append(Finding("Too few training images differ to hold any out, so no probe was tried."))
-    kept_probe = contest is not None and contest.probe_accuracy > contest.net_accuracy
-    if kept_probe:
-        plan = probe_plan(splits, plan)
-
-    with runner.fit(splits, plan, "Training the probe" if kept_probe else "Training") as (training, resumed):
-        accuracy = training.accuracy(splits.test.images, splits.test.labels)
-        model = _model(data, plan, training, accuracy)
+    with ExitStack() as checkpoints:  # all are kept until the model is stored
+        contest = _contest(fair, plan, fitter, checkpoints) if keep_probe else None
+        if keep_probe and contest is None:
+            findings.append(Finding("Too few training images differ to hold any out, so no probe was tried."))
+        if kept_probe := contest is not None and contest.probe_accuracy > contest.net_accuracy:
+            plan = _probe_plan(fair, plan)
+        stage = "Training the probe" if kept_probe else "Training"
+        fitted = checkpoints.enter_context(fitter.fit(data, plan, "train", stage))
+        run, model = replace(fitted.run, **about_data), _model(data, plan, fitted)
         if out is not None:
-            model.save(out)
-        run_id = _record(subject.run(plan, accuracy, "train"), findings) if subject else None
+            model.save(out, force=force)
+        unrecorded = try_to_add(run) if forecast else []
+
+    metrics = measure(fair.test.labels, fitted.predictions, data.classes)
+    surprises = _surprises(fair, run.accuracy, metrics, plan, None if kept_probe else expected)
     return Trained(
         seed=seed,
         settings={
-            "recipe": recipe,
+            "recipe": chosen.name,
             "steps": steps,
             "epochs": epochs,
             "flip": flip,
+            "balance": request.balance,
             "keep_probe": keep_probe,
             "forecast": forecast,
-            "device": runner.device,
+            "device": fitter.device,
         },
-        test_accuracy=accuracy,
-        test_images=len(splits.test.labels),
+        test_accuracy=run.accuracy,
+        test_images=run.n_test,
+        **vars(metrics),
         forecast=expected,
         dataset_name=data.name,
         dataset=data.summary,
-        net=plan.net,
-        layers=plan.layers,
+        net=run.net,
+        layers=run.layers,
+        method=plan.settings.method,
         params=sum(parameter.numel() for parameter in model.parameters()),
-        recipe=plan.recipe.name,
+        recipe=plan.recipe,
         steps=plan.steps,
-        flip=plan.recipe.flip,
-        train_curve=tuple(training.curve()),
-        resumed_from_step=resumed,
+        flip=plan.flip,
+        train_curve=tuple(fitted.curve),
+        resumed_from_step=fitted.resumed_from_step,
         kept_probe=kept_probe,
         probe_contest=contest,
-        run_id=run_id,
+        run_id=run.id if forecast and not unrecorded else None,
         path=None if out is None else str(out),
-        findings=(*_learnt_nothing(splits, accuracy), *findings),
+        findings=(*surprises, *findings, *unrecorded),
         model=model,
     )
 
 
-def _model(data: Dataset, plan: Plan, training: Training, accuracy: float) -> Model:
-    for parameter in training.net.parameters():
-        parameter.data = parameter.data.clone()  # out of the engine's one vector, as in any plain module
-    card = Card(
-        classes=data.classes,
-        net=plan.net,
-        layers=plan.layers,
-        preprocessing=data.preprocessing,
-        mean=training.examples.standardisation.mean,
-        deviation=training.examples.standardisation.deviation,
-        dataset=data.name,
-        recipe=plan.recipe.name,
-        steps=plan.steps,
-        flip=plan.recipe.flip,
-        seed=plan.seed,
-        test_accuracy=accuracy,
-    )
-    return Model(training.net, card).to(training.device)
+def _forecast(
+    data: Dataset, plan: Plan, fitter: Fitter
+) -> tuple[Interval | None, dict[str, Any], list[Finding]]:
+    """What `predict` gives for this plan, the run's fields for the predictor, and what to say."""
+    from foretrain.netsearch.search import as_candidates, predictor_for
+
+    options: dict[str, Any] = {"seed": plan.seed, **vars(fitter)}
+    forecast = estimate(data, **options)
+    about_data = {"forecast": forecast.accuracy.value, "probe_accuracy": forecast.probe_accuracy}
+    layers = plan.network.layers(len(data.classes))
+    if layers is None or not plan.is_comparable(len(data.classes), len(data.train.labels)):
+        cause = "a net that layer records cannot express" if layers is None else "this recipe or length"
+        advice = "The run is recorded, and the predictor does not use it."
+        return None, about_data, [Finding(f"There is no forecast for {cause}.", advice)]
+    [candidate] = as_candidates(predictor_for(data, forecast=forecast, **options), [layers], ["net"])
+    doubt = Finding("Few measured nets are like this one, so its forecast is rough.")
+    return candidate.accuracy, about_data, [] if candidate.familiar else [doubt]
 
 
-def _record(run: Run, findings: list[Finding]) -> str | None:
-    """A database that cannot be written must not cost the user a trained model."""
-    try:
-        add_runs([run])
-    except InputError as error:
-        findings.append(Finding("The run was not recorded.", error.message, warning=True))
+def _probe_plan(data: Dataset, rival: Plan) -> Plan:
+    steps = steps_for_epochs(_PROBE_EPOCHS, len(data.train.labels), PAPER)
+    return replace(rival, network=_PROBE, recipe=PAPER.name, steps=steps)
+
+
+def _contest(data: Dataset, plan: Plan, fitter: Fitter, checkpoints: ExitStack) -> ProbeContest | None:
+    """None where train has too few different images to hold any out. The test split plays no part."""
+    held = hold_out_of(data.train, plan.seed or 0, fitter.progress)
+    if not held.any():
         return None
-    return run.id
+    part = replace(data, train=data.train.subset(~held), test=data.train.subset(held))
+    net, probe = (
+        checkpoints.enter_context(
+            fitter.fit(part, each, "train", f"Trying the {name} on held-out images")
+        ).run
+        for name, each in (("net", plan), ("probe", _probe_plan(part, plan)))
+    )
+    return ProbeContest(net.accuracy, probe.accuracy, net.n_test)
 
 
-def _learnt_nothing(splits: Splits, accuracy: float) -> list[Finding]:
-    majority = np.mean(splits.test.labels == np.bincount(splits.train.labels).argmax())
-    if accuracy > majority:
-        return []
-    message = f"The model does no better than always naming the largest class ({majority:.1%})."
-    return [Finding(message, "Try another net, or run `foretrain check` on the data.", warning=True)]
+def _model(data: Dataset, plan: Plan, fitted: Fitted) -> Model:
+    for parameter in fitted.net.parameters():
+        parameter.data = parameter.data.clone()  # out of the engine's one vector, as in any plain module
+    card = plan.extended(
+        Card,
+        classes=data.classes,
+        preprocessing=data.preprocessing,
+        **vars(fitted.standardisation),
+        dataset=data.name,
+        test_accuracy=fitted.run.accuracy,
+    )
+    return Model(fitted.net, card).to(next(fitted.net.parameters()).device)
+
+
+def _surprises(
+    data: Dataset, accuracy: float, metrics: Metrics, plan: Plan, expected: Interval | None
+) -> list[Finding]:
+    findings = []
+    majority = majority_rate(data.train, data.test)
+    tested = sum(score.n_test > 0 for score in metrics.per_class)
+    if metrics.balanced_accuracy <= 1 / tested if plan.settings.balance else accuracy <= majority:
+        message = f"The model does no better than always naming the largest class ({majority:.1%})."
+        findings.append(
+            Finding(message, "Try another net, or run `foretrain check` on the data.", warning=True)
+        )
+    if expected and accuracy not in expected:
+        low = accuracy < expected.low
+        findings.append(
+            Finding(
+                f"The test accuracy is {'below' if low else 'above'} the forecast's 90% interval.",
+                "That should happen in one run of ten. Go by the measured accuracy, and try another --seed "
+                "to see whether it repeats.",
+                warning=low,
+            )
+        )
+    return findings

@@ -23,9 +23,9 @@ from foretrain.nets.layers import (
     Skip,
     shape_after,
 )
-from foretrain.nets.named import NAMES, find_name
 
 VERSION = 1
+MODEL_FORMAT = "foretrain model"  # a model's card is an architecture file too, with a version of its own
 
 MAX_FILE_BYTES = 2**20
 MAX_LAYERS = 1000
@@ -34,18 +34,6 @@ _RANGES = {"width": (1, 65_536), "kernel": (1, 32), "stride": (1, 32)}
 _RECORDS = {record.__struct_config__.tag: record for record in get_args(Layer)}
 
 Architecture = tuple[Layer, ...]
-
-
-def read_net(architecture: Any) -> Architecture | str:
-    """Checked layers from a file, from records or from what holds them; or else a net's listed name."""
-    if not isinstance(architecture, str | os.PathLike):
-        return parse_architecture(getattr(architecture, "layers", architecture))
-    path = os.path.expanduser(architecture)  # noqa: PTH111 - these, unlike Path's, raise on no name
-    if not os.path.isfile(path) and (name := find_name(str(architecture))):  # noqa: PTH113
-        return name
-    if not os.path.exists(path) and not Path(path).suffix:  # noqa: PTH110
-        raise InputError(f"{architecture} is neither a file nor a net's name. The names: {', '.join(NAMES)}.")
-    return read_architecture(path)
 
 
 def read_architecture(path: str | os.PathLike[str]) -> Architecture:
@@ -80,7 +68,7 @@ def write_architecture(layers: Sequence[Layer], path: str | os.PathLike[str]) ->
 def parse_architecture(document: object, source: str = "The architecture") -> Architecture:
     """Checked layers from an ARCH file's content, or from its list alone, of records or their dicts."""
     if isinstance(document, dict) and "layers" in document:
-        if (version := document.get("version", 1)) != VERSION:
+        if (version := document.get("version", 1)) != VERSION and document.get("format") != MODEL_FORMAT:
             raise InputError(
                 f"{source} is of version {version!r}, and this foretrain reads architectures of version "
                 f"{VERSION}. Upgrade foretrain, or correct the version."

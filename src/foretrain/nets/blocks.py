@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from foretrain.nets.build import Sum, conv_norm, conv_norm_relu, shortcut
+from foretrain.nets.build import Sum, conv, conv_norm, conv_norm_relu, shortcut
 
 
 class Concatenation(nn.ModuleList):
@@ -19,7 +19,7 @@ class ProjectedSum(nn.Module):
     def __init__(self, inputs: int, width: int, stride: int, main: nn.Module) -> None:
         super().__init__()
         self.activate = nn.Sequential(*norm_relu(inputs))
-        self.branches = Sum(main, nn.Conv2d(inputs, width, 1, stride, bias=False))
+        self.branches = Sum(main, conv(inputs, width, 1, stride))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.branches(self.activate(x))
@@ -65,10 +65,6 @@ def norm_relu(width: int) -> list[nn.Module]:
     return [nn.BatchNorm2d(width), nn.ReLU(inplace=True)]
 
 
-def plain_conv(inputs: int, width: int, kernel: int, stride: int = 1) -> nn.Module:
-    return nn.Conv2d(inputs, width, kernel, stride, kernel // 2, bias=False)
-
-
 def _then_relu(module: nn.Module) -> nn.Module:
     return nn.Sequential(module, nn.ReLU(inplace=True))
 
@@ -94,14 +90,14 @@ def _preactivated(inputs: int, width: int, stride: int, main: list[nn.Module]) -
 
 
 def preactivated_basic(inputs: int, width: int, stride: int, *, gated: bool = False) -> nn.Module:
-    main = [*conv_norm_relu(inputs, width, 3, stride), plain_conv(width, width, 3)]
+    main = [*conv_norm_relu(inputs, width, 3, stride), conv(width, width, 3)]
     return _preactivated(inputs, width, stride, [*main, SqueezeExcitation(width)] if gated else main)
 
 
 def preactivated_bottleneck(inputs: int, width: int, stride: int) -> nn.Module:
     waist = width // 4
     main = [*conv_norm_relu(inputs, waist, 1), *conv_norm_relu(waist, waist, 3, stride)]
-    return _preactivated(inputs, width, stride, [*main, plain_conv(waist, width, 1)])
+    return _preactivated(inputs, width, stride, [*main, conv(waist, width, 1)])
 
 
 def inverted_residual(inputs: int, width: int, stride: int) -> nn.Module:
@@ -146,7 +142,7 @@ def pnas_cell_b(inputs: int, width: int, stride: int) -> nn.Module:
 
 
 def dense_unit(inputs: int, growth: int) -> nn.Module:
-    main = [*norm_relu(inputs), *conv_norm_relu(inputs, 4 * growth, 1), plain_conv(4 * growth, growth, 3)]
+    main = [*norm_relu(inputs), *conv_norm_relu(inputs, 4 * growth, 1), conv(4 * growth, growth, 3)]
     return Concatenation([nn.Sequential(*main), nn.Identity()])
 
 

@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from foretrain.nets import layers as records
 from foretrain.nets.layers import IMAGE_SHAPE, Layer, Shape, shape_after
+
+_VECTOR = 16  # channels in the widest vector of a CPU
 
 
 class Sum(nn.Module):
@@ -25,9 +29,27 @@ class MeanOverPositions(nn.Module):
         return x.mean((2, 3))
 
 
+class SubsampledConv(nn.Conv2d):
+    """A strided 1x1 conv that picks its pixels first.
+
+    On few channels in channels-last, oneDNN's own kernel gives a wrong weight gradient or corrupts memory.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.conv2d(
+            x[:, :, :: self.stride[0], :: self.stride[1]], self.weight, self.bias, groups=self.groups
+        )
+
+
+def conv(
+    inputs: int, width: int, kernel: int, stride: int = 1, groups: int = 1, bias: bool = False
+) -> nn.Module:
+    kind = SubsampledConv if kernel == 1 < stride and inputs // groups < _VECTOR else nn.Conv2d
+    return kind(inputs, width, kernel, stride, kernel // 2, groups=groups, bias=bias)
+
+
 def conv_norm(inputs: int, width: int, kernel: int = 3, stride: int = 1, groups: int = 1) -> list[nn.Module]:
-    conv = nn.Conv2d(inputs, width, kernel, stride, kernel // 2, groups=groups, bias=False)
-    return [conv, nn.BatchNorm2d(width)]
+    return [conv(inputs, width, kernel, stride, groups), nn.BatchNorm2d(width)]
 
 
 def conv_norm_relu(
@@ -63,7 +85,7 @@ def _module(layer: Layer, shape: Shape) -> nn.Module:
         case records.Conv(width, kernel, stride, norm=True):
             return nn.Sequential(*conv_norm_relu(inputs, width, kernel, stride))
         case records.Conv(width, kernel, stride):
-            return nn.Sequential(nn.Conv2d(inputs, width, kernel, stride, kernel // 2), nn.ReLU(inplace=True))
+            return nn.Sequential(conv(inputs, width, kernel, stride, bias=True), nn.ReLU(inplace=True))
         case records.Residual(width, stride):
             main = nn.Sequential(*conv_norm_relu(inputs, width, 3, stride), *conv_norm(width, width))
             return nn.Sequential(Sum(main, shortcut(inputs, width, stride)), nn.ReLU(inplace=True))
@@ -84,3 +106,15 @@ def _module(layer: Layer, shape: Shape) -> nn.Module:
             norms = [nn.BatchNorm1d(width)] if norm else []
             return nn.Sequential(nn.Linear(inputs, width, bias=not norm), *norms, nn.ReLU(inplace=True))
     raise TypeError(f"{layer!r} is not a layer record")
+
+
+@torch.no_grad()
+def params_and_macs(net: nn.Module, side: int = IMAGE_SHAPE[1]) -> tuple[int, int]:
+    """Parameters, and an image's multiply-adds, attention included. Leaves evaluation mode on."""
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+    from torch.utils.flop_counter import FlopCounterMode
+
+    # The counter does not know the CPU's fused attention.
+    with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):
+        net.eval()(next(net.parameters()).new_zeros(1, IMAGE_SHAPE[0], side, side))
+    return sum(parameter.numel() for parameter in net.parameters()), counter.get_total_flops() // 2

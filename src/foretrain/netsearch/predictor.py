@@ -28,7 +28,7 @@ from foretrain.data.dataset import DatasetSummary
 from foretrain.nets.architecture import Architecture
 from foretrain.netsearch.dataset_features import Profile
 from foretrain.netsearch.net_features import Floats, feature_matrix
-from foretrain.runs.runs import Run
+from foretrain.runs.run import Run
 
 SHIPPED = Path(__file__).with_name("model.safetensors")
 MAX_RUNS = 1000
@@ -262,6 +262,7 @@ class Predictor:
     def _points_of(self, runs: list[Run]) -> Points:
         run, profile = runs[-1], self.profile
         if run.digest != profile.digest:
+            assert run.forecast is not None  # it is comparable
             low, high = sigmoid(logit(run.forecast) + np.array([-_UNKNOWN_REACH, _UNKNOWN_REACH]))
             sizes = DatasetSummary(max(run.classes, 2), run.n_train, run.n_test)
             profile = Profile(sizes, Interval(run.forecast, low, high))

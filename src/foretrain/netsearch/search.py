@@ -21,10 +21,11 @@ from foretrain.data.load import load
 from foretrain.engine.recipes import architecture_steps
 from foretrain.forecast.estimate import estimate
 from foretrain.forecast.results import Forecast
-from foretrain.nets.architecture import Architecture, read_net, write_architecture
+from foretrain.nets.architecture import Architecture, write_architecture
+from foretrain.nets.catalogue import NAMES, named_layers
 from foretrain.nets.cost import cost
 from foretrain.nets.layers import Record
-from foretrain.nets.named import NAMES, named_layers
+from foretrain.nets.spec import Net, read_net
 from foretrain.netsearch.dataset_features import MAX_TEST, MAX_TRAIN, Profile, measure_baselines
 from foretrain.netsearch.evolution import evolve, pareto_front
 from foretrain.netsearch.predictor import Predictor, shipped_model
@@ -112,7 +113,7 @@ def predict(
     nets = [_expressible(read_net(architecture)) for architecture in given]
     predictor = predictor_for(data, seed=seed, device=device, cache=cache, progress=progress, **reading)
     classes = predictor.profile.dataset.classes
-    layers = [named_layers(net, classes) or () if isinstance(net, str) else net for net in nets]
+    layers = [net.layers(classes) or () for net in nets]
     names = [
         os.fspath(each) if isinstance(each, str | os.PathLike) else getattr(each, "name", f"net {number}")
         for number, each in enumerate(given, 1)
@@ -306,11 +307,11 @@ def _is_single(architectures: Any) -> bool:
     return isinstance(first, Record) or (isinstance(first, dict) and "layers" not in first)
 
 
-def _expressible(net: Architecture | str) -> Architecture | str:
-    if isinstance(net, str) and named_layers(net, 10) is None:
+def _expressible(net: Net) -> Net:
+    if net.layers(10) is None:
         known = ", ".join(name for name in NAMES if named_layers(name, 10))
         raise InputError(
-            f"{net} has layers that the predictor does not know, so its accuracy cannot be predicted. "
+            f"{net.name} has layers that the predictor does not know, so its accuracy cannot be predicted. "
             f"Measure it with `foretrain train`, or choose from: {known}."
         )
     return net

@@ -3,7 +3,8 @@
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -11,12 +12,12 @@ import msgspec
 
 from foretrain.core.errors import InputError
 from foretrain.core.files import data_folder
-from foretrain.runs.runs import VERSION, Run
+from foretrain.core.result import Finding
+from foretrain.runs.run import VERSION, Run, from_record, to_record
 
 SHIPPED = Path(__file__).with_name("shipped.jsonl")
 
 _WAIT_SECONDS = 60
-_DECODER = msgspec.json.Decoder(Run)
 
 
 def database_path() -> Path:
@@ -25,31 +26,48 @@ def database_path() -> Path:
 
 @cache
 def shipped_runs() -> tuple[Run, ...]:
-    return tuple(_DECODER.decode_lines(SHIPPED.read_bytes()))
+    return tuple(map(_decoded, SHIPPED.read_bytes().splitlines()))
 
 
 def own_runs() -> list[Run]:
-    """Oldest first, under any recipe. Reading creates nothing."""
-    if not os.access(database_path(), os.F_OK):
-        return []
-    with _transaction(write=False) as database:
-        if not _version(database):
-            return []
-        return [
-            _DECODER.decode(record) for (record,) in database.execute("SELECT run FROM runs ORDER BY rowid")
-        ]
+    """Oldest first, under any recipe."""
+    return _select("ORDER BY rowid")
+
+
+def find_run(key: str) -> Run | None:
+    """The user's run of that id. A database that cannot be read has none."""
+    with suppress(InputError):
+        return next(iter(_select("WHERE id = ?", key)), None)
+    return None
 
 
 def add_runs(runs: Iterable[Run]) -> list[Run]:
-    """Store all of them or none. Returns those that were new."""
-    shipped = {run.id for run in shipped_runs()}
-    rows = [(run, (key, msgspec.json.encode(run).decode())) for run in runs if (key := run.id) not in shipped]
+    """Store all of them or none, and return the new ones. A known run gains the fields that it lacked."""
+    shipped, added = _shipped_ids(), []
     with _transaction(write=True) as database:
-        if not _version(database):
-            database.execute("CREATE TABLE runs (id TEXT PRIMARY KEY, run TEXT NOT NULL)")
-            database.execute(f"PRAGMA user_version = {VERSION}")
-        insert = "INSERT OR IGNORE INTO runs VALUES (?, ?)"
-        return [run for run, row in rows if database.execute(insert, row).rowcount]
+        database.execute("CREATE TABLE IF NOT EXISTS runs (id TEXT PRIMARY KEY, run TEXT NOT NULL)")
+        database.execute(
+            f"PRAGMA user_version = {VERSION}"
+        )  # always, so a read-only file fails even with no run
+        for run in runs:
+            key = run.id
+            if row := database.execute("SELECT run FROM runs WHERE id = ?", [key]).fetchone():
+                database.execute(
+                    "UPDATE runs SET run = ? WHERE id = ?", [encoded(_completed(_decoded(row[0]), run)), key]
+                )
+            elif key not in shipped:
+                database.execute("INSERT INTO runs VALUES (?, ?)", [key, encoded(run)])
+                added.append(run)
+    return added
+
+
+def try_to_add(run: Run) -> list[Finding]:
+    """A database that cannot be written must not cost the user a trained net."""
+    try:
+        add_runs([run])
+    except InputError as error:
+        return [Finding("The run was not recorded.", error.message, warning=True)]
+    return []
 
 
 def delete_runs(ids: Iterable[str]) -> None:
@@ -60,6 +78,34 @@ def delete_runs(ids: Iterable[str]) -> None:
 def family_of(digest: str, name: str) -> str:
     """A dataset that the shipped runs know keeps its family. Any other is a family of its own."""
     return next((run.family for run in shipped_runs() if run.digest == digest), name)
+
+
+def encoded(run: Run) -> str:
+    return msgspec.json.encode(to_record(run, run.classes)).decode()
+
+
+def _decoded(text: str | bytes) -> Run:
+    return from_record(Run, msgspec.json.decode(text, type=dict), "A stored run", trusted=True)
+
+
+def _completed(known: Run, run: Run) -> Run:
+    return replace(
+        known, **{name: value for name, value in vars(run).items() if getattr(known, name) is None}
+    )
+
+
+@cache
+def _shipped_ids() -> frozenset[str]:
+    return frozenset(run.id for run in shipped_runs())
+
+
+def _select(clause: str, *values: str) -> list[Run]:
+    """Reading creates nothing."""
+    if not os.access(database_path(), os.F_OK):
+        return []
+    with _transaction(write=False) as database:
+        rows = database.execute(f"SELECT run FROM runs {clause}", values) if _version(database) else []
+        return [_decoded(text) for (text,) in rows]
 
 
 @contextmanager

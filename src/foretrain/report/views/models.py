@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from foretrain.models.results import Classification, Trained
+from foretrain.models.classify import Classification
+from foretrain.models.train import Trained
 from foretrain.report.page import (
     Block,
     Chart,

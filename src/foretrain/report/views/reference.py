@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from foretrain.difficulty.reference import Reference, ReferencePlan
+from foretrain.difficulty.reference import Reference, Schedule
 from foretrain.report.page import Block, Chart, Headline, Page, Paragraph, Table, percent, view
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def _reference(result: Reference) -> Page:
     return Page(f"Reference nets on {result.name}", [*blocks, *result.findings])
 
 
-def plan_in_words(plan: ReferencePlan, on_cluster: bool) -> str:
+def plan_in_words(plan: Schedule, on_cluster: bool) -> str:
     lines = [f"Already trained: {', '.join(plan.saved)}."] if plan.saved else []
     if plan.seconds:
         each = ", ".join(f"{name} {_duration(seconds)}" for name, seconds in plan.seconds.items())

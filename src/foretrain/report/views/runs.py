@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from foretrain.nets.cost import cost
 from foretrain.report.page import Block, Heading, Headline, Page, Paragraph, Table, percent, view
-from foretrain.runs.results import ExperimentBatch, ExperimentList, ExperimentTransfer
-from foretrain.runs.runs import Run
+from foretrain.runs.experiments import ExperimentBatch, ExperimentList, ExperimentTransfer
+from foretrain.runs.run import Run
 
 _TERMINAL_ROWS = 200
 

@@ -1,0 +1,65 @@
+"""What a user asks `train` for, checked and turned into a plan."""
+
+from dataclasses import dataclass
+
+from foretrain.core.arguments import choice, whole_number
+from foretrain.core.errors import InputError
+from foretrain.data.dataset import Dataset
+from foretrain.engine.flips import flipping_helps
+from foretrain.engine.recipes import MOST_EPOCHS, SCRATCH_RECIPES, Recipe, default_steps, steps_for_epochs
+from foretrain.nets.cost import cost
+from foretrain.nets.spec import Net
+from foretrain.runs.run import Plan
+
+MAX_STEPS = 10_000_000
+MAX_PARAMS = 250_000_000
+MAX_ACTIVATION_BYTES = 32 * 2**20  # for one image
+
+
+@dataclass(frozen=True)
+class Request:
+    """A plan, but for what the data decides."""
+
+    net: Net
+    recipe: Recipe
+    steps: int | None = None
+    epochs: int | None = None
+    flip: bool | None = None
+    balance: bool = False
+    seed: int = 0
+
+    def plan(self, data: Dataset, n_train: int) -> Plan:
+        """`n_train` counts the images of the whole training split, as the forecast does."""
+        _check_size(self.net, len(data.classes))
+        steps = self.steps or default_steps(self.recipe, n_train)
+        if self.epochs:
+            steps = min(MAX_STEPS, steps_for_epochs(self.epochs, n_train, self.recipe))
+        helps = flipping_helps(data.train)
+        flip = helps if self.flip is None else bool(self.flip)
+        # A departure makes it another recipe, whose runs must not teach the predictor.
+        departures = [] if flip == helps else ["flip" if flip else "no-flip"]
+        recipe = "+".join([self.recipe.name, *departures, *(["balance"] if self.balance else [])])
+        return Plan(network=self.net, recipe=recipe, steps=steps, flip=flip, seed=self.seed)
+
+
+def read_recipe(net: Net, method: str | None, recipe: str | None) -> Recipe:
+    return SCRATCH_RECIPES[choice("--recipe", recipe or "standard", SCRATCH_RECIPES)]
+
+
+def read_length(recipe: Recipe, steps: int | None, epochs: int | None) -> tuple[int | None, int | None]:
+    if steps is not None and epochs is not None:
+        raise InputError("--steps and --epochs both set the length of the run. Give one of them.")
+    return (
+        None if steps is None else whole_number("--steps", steps, 1, MAX_STEPS),
+        None if epochs is None else whole_number("--epochs", epochs, 1, MOST_EPOCHS),
+    )
+
+
+def _check_size(net: Net, classes: int) -> None:
+    if layers := net.layers(classes):
+        size = cost(layers, classes)
+        if size.params > MAX_PARAMS or size.activation_bytes > MAX_ACTIVATION_BYTES:
+            raise InputError(
+                f"The net has {size.params:,} parameters and {size.activation_bytes >> 20:,} MB of "
+                f"activations an image. Narrow it to {MAX_PARAMS:,} and {MAX_ACTIVATION_BYTES >> 20} MB."
+            )
