@@ -4,12 +4,14 @@ import zlib
 
 import numpy as np
 import pytest
+import simplejpeg
 import tifffile
 from PIL import Image, ImageOps
 
 from foretrain import InputError, load
+from foretrain.data.images.preprocessing import Preprocessing
 from foretrain.data.images.stacks import decode_stack, header_of
-from foretrain.data.unlabelled import load_unlabelled
+from foretrain.data.unlabelled import load_unlabelled, prepare
 from tests.data.made import by_pillow, encoded, everything, paths, picture, pictures, said, write
 
 
@@ -46,7 +48,7 @@ def test_formats_modes_and_extensions(tmp_path):
         np.testing.assert_array_equal(found[name], by_pillow(opened(file)), name)
 
 
-@pytest.mark.parametrize("size", [(32, 32), (28, 28), (64, 64), (45, 19), (13, 70)])
+@pytest.mark.parametrize("size", [(32, 32), (28, 28), (64, 64), (37, 19), (13, 24)])
 @pytest.mark.parametrize(
     ("mode", "kind", "options"),
     [
@@ -235,3 +237,148 @@ def test_many_bad_files_are_a_refusal(tmp_path):
     write(tmp_path, paths("a", "b", count=15))
     with pytest.raises(InputError, match=r"10 of 40.*git lfs pull"):
         load(write(tmp_path, dict.fromkeys(paths("c", count=10), BAD["b/pointer.jpg"][0])))
+
+
+def tiffs(arrays, **options):
+    files = [io.BytesIO() for _ in arrays]
+    for file, array in zip(files, arrays, strict=True):
+        tifffile.imwrite(file, array, **options)
+    return [file.getvalue() for file in files]
+
+
+COLOUR = pictures(4)
+GREY = np.repeat(COLOUR[..., :1], 3, axis=-1)
+DEEP = COLOUR.astype("u2") * 257
+TIFF_KINDS = {
+    "planar 16-bit": (DEEP.transpose(0, 3, 1, 2), COLOUR, {"photometric": "rgb", "planarconfig": "separate"}),
+    "big-endian LZW": (DEEP, COLOUR, {"photometric": "rgb", "byteorder": ">", "compression": "lzw"}),
+    "big-endian float": (GREY[..., 0] / np.float32(255), GREY, {"byteorder": ">", "compression": "zlib"}),
+    "tiled BigTIFF": (COLOUR / 255, COLOUR, {"photometric": "rgb", "bigtiff": True, "tile": (16, 16)}),
+    "signed 8-bit": ((GREY[..., 0] ^ 128).view("i1"), GREY, {}),
+    "white is zero": (255 - GREY[..., 0], GREY, {"photometric": "miniswhite"}),
+    "16-bit white is zero": (65535 - DEEP[..., 0], GREY, {"photometric": "miniswhite"}),
+    "float white is zero": (1 - GREY[..., 0] / 255, GREY, {"photometric": "miniswhite"}),
+    "one bit": (GREY[..., 0] > 99, (GREY > 99) * 255, {"photometric": "minisblack"}),
+    "one bit, white is zero": (GREY[..., 0] < 100, (GREY > 99) * 255, {"photometric": "miniswhite"}),
+    "12-bit": (
+        np.rint(COLOUR * (4095 / 255)).astype("u2"),
+        COLOUR,
+        {"photometric": "rgb", "bitspersample": 12},
+    ),
+    "three grey bands": (DEEP, COLOUR, {"photometric": "minisblack", "planarconfig": "contig"}),
+    "a stack": (COLOUR.transpose(0, 3, 1, 2), GREY, {"photometric": "minisblack"}),
+}
+
+
+@pytest.mark.parametrize("kind", TIFF_KINDS)
+def test_kinds_of_tiff(kind):
+    arrays, expected, options = TIFF_KINDS[kind]
+    np.testing.assert_array_equal(read(tiffs(arrays, **options))[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("mode", "compression"),
+    [
+        ("RGB", "tiff_lzw"),
+        ("RGB", "packbits"),
+        ("RGB", "jpeg"),
+        ("YCbCr", "jpeg"),
+        ("1", "group4"),
+        ("P", None),
+    ],
+)
+def test_ordinary_tiffs_give_pillows_pixels(mode, compression):
+    files = [encoded(picture(n, (50, 40)).convert(mode), "TIFF", compression=compression) for n in range(4)]
+    np.testing.assert_array_equal(read(files)[0], [by_pillow(opened(file)) for file in files])
+
+
+def test_a_cut_or_unsupported_tiff_is_skipped_with_its_cause(capfd):
+    files = tiffs(pictures(8), photometric="rgb")
+    cut = tiffs(COLOUR[:1], photometric="rgb", compression="zlib", rowsperstrip=4)[0][:-700]
+    _, data = read([*files, files[0][:-700], cut, *tiffs([np.ones((8, 8), "c8")])])
+    assert [each.reason.split()[-1] for each in data.skipped] == ["damaged", "damaged", "value"]
+    assert capfd.readouterr().err == ""
+
+
+INFRARED = np.concatenate([COLOUR, pictures(4, first=9)[..., :1]], axis=-1)
+MANY_BANDS = np.concatenate([DEEP, DEEP[::-1], DEEP[::-1]], axis=-1)
+
+
+@pytest.mark.parametrize(
+    "images",
+    [
+        tiffs(INFRARED, photometric="rgb", extrasamples=["unspecified"]),
+        tiffs(INFRARED.astype("u2") * 257, photometric="rgb", extrasamples=["unassalpha"]),
+        tiffs(MANY_BANDS, photometric="minisblack", planarconfig="contig"),
+        tiffs(MANY_BANDS, photometric="minisblack"),
+        list(map(encoded, INFRARED)),
+        INFRARED,
+    ],
+    ids=["unspecified", "called alpha", "nine bands", "a page for each row", "PNG", "array"],
+)
+def test_a_band_that_is_not_alpha_is_left_out_and_said(images):
+    found, data = read(images)
+    np.testing.assert_array_equal(found, COLOUR)
+    assert "first three" in said(data) and "Transparent" not in said(data)
+    np.testing.assert_array_equal(prepare(images[1], data.preprocessing, 32), COLOUR[1])
+
+
+def test_a_picture_drawn_in_alpha_alone_is_composited():
+    ink = np.concatenate([np.zeros_like(COLOUR), COLOUR[..., :1]], axis=-1)
+    np.testing.assert_array_equal(read(ink)[0], 255 - GREY)
+
+
+@pytest.mark.parametrize("size", [(32, 32), (200, 160)])
+def test_a_jpeg_with_441_sampling(size):
+    # Blocks of 32x8 become blocks of 8x32, so the same scan is a valid image of the transposed size.
+    width, height = size
+    files = []
+    for image in pictures(4, side=200)[:, :height, :width]:
+        file = bytearray(simplejpeg.encode_jpeg(image.copy(), colorsubsampling="411"))
+        frame = file.index(b"\xff\xc0")
+        file[frame + 11] = 0x14
+        width_and_height = (-(-width // 32) * 32).to_bytes(2) + height.to_bytes(2)
+        file[frame + 5 : frame + 9] = width_and_height
+        files.append(bytes(file))
+    found, data = read(files)
+    assert not data.skipped
+    assert np.abs(found - np.array([by_pillow(opened(file)) for file in files], int)).mean() < 3
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("exif", [b"Exif\0\0rubbish", b"Exif\0\0II*\0\xff\xff\xff\x7f", b"Exif\0\0MM\0*\0"])
+def test_malformed_exif_is_ignored(kind, exif):
+    found, _ = read([encoded(image, kind, exif=exif, dpi=(72, 72)) for image in COLOUR])
+    np.testing.assert_array_equal(found, read([encoded(image, kind) for image in COLOUR])[0])
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_a_jpeg_has_the_same_pixels_with_and_without_exif(mode):
+    rng = np.random.default_rng(0)
+    images = [picture(n, tuple(rng.integers(90, 500, 2))).convert(mode) for n in range(12)]
+    exif = Image.Exif()
+    exif[0x0112] = 1
+    plain, tagged = (
+        read([encoded(image, "JPEG", **more) for image in images]) for more in ({}, {"exif": exif})
+    )
+    np.testing.assert_array_equal(plain[0], tagged[0])
+    np.testing.assert_array_equal(plain[1].train.pixels(40), tagged[1].train.pixels(40))
+
+
+@pytest.mark.parametrize("kind", ["PNG", "BMP"])
+@pytest.mark.parametrize("sizes", [[(128, 32)] * 6, [(20, 70)] * 6, [(30, 30)] * 30 + [(90, 30)] * 40])
+def test_long_images_are_resized_whole(sizes, kind):
+    images = [picture(n, size) for n, size in enumerate(sizes)]
+    found, data = read([encoded(image, kind) for image in images])
+    assert data.preprocessing.resize == "whole image, bilinear" and "resized whole" in said(data)
+    for side, pixels in ((32, found), (50, data.train.pixels(50))):
+        np.testing.assert_array_equal(
+            pixels, [image.resize((side, side), Image.BILINEAR) for image in images]
+        )
+    np.testing.assert_array_equal(prepare(images[-1], data.preprocessing, 32), found[-1])
+    np.testing.assert_array_equal(prepare(images[-1], Preprocessing(), 32), by_pillow(images[-1]))
+
+
+def test_a_few_long_images_change_nothing():
+    images = [picture(n, (90, 30) if n < 30 else (60, 30)) for n in range(70)]
+    np.testing.assert_array_equal(read(images)[0], list(map(by_pillow, images)))

@@ -22,7 +22,7 @@ def fitted(image, side):
 @pytest.mark.parametrize("side", [17, 64, 112])
 @pytest.mark.parametrize(("kind", "mode"), [("JPEG", "RGB"), ("JPEG", "L"), ("PNG", "RGB"), ("BMP", "P")])
 def test_every_way_to_pixels_gives_pillows(side, kind, mode):
-    sizes = [(41, 30), (41, 30), (32, 32), (50, 65), (3 * side, 2 * side + 1)]
+    sizes = [(41, 30), (41, 30), (32, 32), (50, 65), (9 * side, 7 * side + 1)]
     files = [encoded(picture(n, size).convert(mode), kind) for n, size in enumerate(sizes)]
     expected = np.stack([fitted(Image.open(io.BytesIO(file)), side) for file in files])
     data = load(files, [0, 1, 0, 1, 0], test=(files[:2], [0, 1]))

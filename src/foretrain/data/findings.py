@@ -1,7 +1,7 @@
 """What must be said about a dataset as it was read, and when reading it would mislead."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from foretrain.core.errors import InputError
 from foretrain.core.result import Finding
 from foretrain.core.text import counted, listed
 from foretrain.data.dataset import Skipped, Split
-from foretrain.data.images.preprocessing import Preprocessing
+from foretrain.data.images.preprocessing import WHOLE_IMAGE, Preprocessing
 from foretrain.data.sampling import Integers
 from foretrain.data.sources.listing import LAYOUTS
 
@@ -69,8 +69,22 @@ def class_findings(classes: Sequence[str], train: Split, test: Split, *, held_ou
     return findings
 
 
-def pixel_findings(preprocessing: Preprocessing) -> list[Finding]:
+def pixel_findings(preprocessing: Preprocessing, bands: Collection[int]) -> list[Finding]:
+    """`bands` are the numbers of bands in the files of which some were left out."""
     findings = []
+    if preprocessing.resize == WHOLE_IMAGE:
+        message = "Most images are more than twice as long as they are broad, so each is resized whole"
+        findings.append(Finding(f"{message}, and not cropped to its centre square."))
+    other_bands = "To use other bands, save the three that you want as red, green and blue."
+    for count in sorted(bands):
+        used = "the first three were used, as red, green and blue" if count > 2 else "the first was used"
+        findings.append(Finding(f"In images with {count} bands, {used}.", other_bands))
+    if preprocessing.ignore_alpha:
+        message = (
+            "The images' last band does not look like transparency, and may be near infrared. "
+            "Only the bands before it were used: the first three of four, or the first of two."
+        )
+        findings.append(Finding(message, other_bands))
     if preprocessing.intensity_range not in (None, (0, 1), (0, 255)):
         low, high = preprocessing.intensity_range
         findings.append(

@@ -140,7 +140,7 @@ def _decode(
 
     skipped = (*unreadable, *listing.missing, *listing.skipped)
     findings += skipped_findings(skipped) + class_findings(classes, train, test, held_out=not has_test)
-    findings += pixel_findings(decoder.preprocessing) + sample_findings(train, test)
+    findings += pixel_findings(decoder.preprocessing, decoder.bands) + sample_findings(train, test)
     sides = np.concatenate([part.sizes.min(axis=1) for part in decoded])
     return Dataset(
         name="",

@@ -21,14 +21,18 @@ from foretrain.core.progress import Progress
 from foretrain.data.images.formats import Raw, Unreadable, open_picture
 from foretrain.data.images.preprocessing import (
     SIDE,
+    Extremes,
     Picture,
     Preprocessing,
+    Range,
     choose_background,
     choose_range,
+    choose_resize,
     extremes,
     flatten,
     has_alpha,
     is_deep,
+    is_measured_band,
     resized,
     resized_stack,
     shape_brightness,
@@ -48,16 +52,27 @@ class Decoded:
     rows: Rows
     images: NDArray[np.uint8]
     sizes: NDArray[np.int32]  # each image's own width and height; 0 where there is no image
+    signatures: NDArray[np.uint16]  # the first two bytes of each file, which tell its format
     failures: dict[int, str] = field(default_factory=dict)  # the cause, by row
     postponed: list[int] = field(default_factory=list)  # rows that need a choice not yet made
 
     @classmethod
     def blank(cls, rows: Rows, side: int) -> "Decoded":
-        return cls(rows, np.empty((len(rows), side, side, 3), np.uint8), np.zeros((len(rows), 2), np.int32))
+        images = np.empty((len(rows), side, side, 3), np.uint8)
+        return cls(rows, images, np.zeros((len(rows), 2), np.int32), np.zeros(len(rows), np.uint16))
 
     @property
     def read(self) -> NDArray[np.bool_]:
         return self.sizes[:, 0] > 0
+
+    def take_from(self, batch: "Decoded") -> None:
+        """Copies the rows that both have."""
+        if not len(self.rows):
+            return
+        places = np.searchsorted(self.rows, batch.rows).clip(max=len(self.rows) - 1)
+        own = self.rows[places] == batch.rows
+        self.images[places[own]] = batch.images if own.all() else batch.images[own]
+        self.sizes[places[own]], self.signatures[places[own]] = batch.sizes[own], batch.signatures[own]
 
 
 def map_batches(
@@ -108,10 +123,16 @@ def _at_most(count: int, batches: Iterable[Batch]) -> Iterator[Batch]:
 class Decoder:
     """Its `preprocessing` is completed when the first image that needs a range or a background turns up."""
 
-    def __init__(self, store: Store, preprocessing: Preprocessing) -> None:
-        self.store, self.preprocessing = store, preprocessing
+    def __init__(
+        self,
+        store: Store,
+        preprocessing: Preprocessing,
+        range_for: Callable[[list[Extremes]], Range] = choose_range,
+    ) -> None:
+        self.store, self.preprocessing, self._range_for = store, preprocessing, range_for
+        self.bands: set[int] = set()  # the numbers of bands in files of which some were left out
 
-    def batches(self, rows: Rows, side: int = SIDE) -> Iterator[Decoded]:
+    def batches(self, rows: Rows, side: int = SIDE) -> Generator[Decoded, None, None]:
         while len(rows):
             postponed: list[int] = []
             with closing(map_batches(self.store, rows, partial(self._decode, side), side)) as batches:
@@ -128,21 +149,34 @@ class Decoder:
             rows = np.sort(np.array(postponed, np.int64))
 
     def gather(self, wanted: list[Rows], progress: Progress) -> list[Decoded]:
-        """One result for each array of rising rows, from a single pass over the store."""
+        """One result for each array of rising rows, at 32 px, resized as their median shape calls for."""
         results = [Decoded.blank(rows, SIDE) for rows in wanted]
-        everything, done = np.sort(np.concatenate(wanted)), 0
-        for batch in self.batches(everything):
-            for result in results:
-                if not len(result.rows):
-                    continue
-                places = np.searchsorted(result.rows, batch.rows).clip(max=len(result.rows) - 1)
-                own = result.rows[places] == batch.rows
-                result.images[places[own]] = batch.images if own.all() else batch.images[own]
-                result.sizes[places[own]] = batch.sizes[own]
-            results[0].failures.update(batch.failures)
-            done += len(batch.rows) - len(batch.postponed)
-            progress("Reading images", done, len(everything))
+        # The first batch nearly always has the shape of the whole, so long images are seldom decoded twice.
+        if not self._fill(results, progress, may_stop=True):
+            self._fill(results, progress)
+        if self._changes_resize(results):
+            self._fill(results, progress)
         return results
+
+    def _fill(self, results: list[Decoded], progress: Progress, *, may_stop: bool = False) -> bool:
+        """From a single pass over the store. False if it stopped, to start again with another resizing."""
+        everything, done = np.sort(np.concatenate([result.rows for result in results])), 0
+        with closing(self.batches(everything)) as batches:
+            for batch in batches:
+                if may_stop and not done and self._changes_resize([batch]):
+                    return False
+                for result in results:
+                    result.take_from(batch)
+                results[0].failures.update(batch.failures)
+                done += len(batch.rows) - len(batch.postponed)
+                progress("Reading images", done, len(everything))
+        return True
+
+    def _changes_resize(self, parts: list[Decoded]) -> bool:
+        before = self.preprocessing
+        sizes = np.concatenate([part.sizes[part.read] for part in parts])
+        self.preprocessing = replace(before, resize=choose_resize(sizes))
+        return self.preprocessing != before
 
     def again(self, rows: Rows, side: int) -> Iterator[tuple[Rows, NDArray[np.uint8]]]:
         """Positions in `rows` and their pixels. The rows were read before, and may repeat or be unsorted."""
@@ -171,7 +205,7 @@ class Decoder:
                 waiting.update([next(arriving)])
             uses[row] -= 1
             try:
-                picture, _ = open_picture(waiting[row] if uses[row] else waiting.pop(row), None)
+                picture = open_picture(waiting[row] if uses[row] else waiting.pop(row), None).picture
             except Unreadable as cause:
                 raise self._changed(row, cause) from None
             yield flatten(picture, self.preprocessing).convert("RGB")
@@ -195,10 +229,12 @@ class Decoder:
 
         def put_one(place: int, raw: Raw) -> None:
             try:
-                picture, size = open_picture(raw, side)
+                picture, size, bands = open_picture(raw, side)
             except Unreadable as cause:
                 batch.failures[int(rows[place])] = str(cause)
                 return
+            if bands:
+                self.bands.add(bands)
             if preprocessing.covers(picture):
                 batch.images[place], batch.sizes[place] = resized(picture, size, preprocessing, side), size
             else:
@@ -210,6 +246,8 @@ class Decoder:
         alike: defaultdict[bytes, dict[int, bytes]] = defaultdict(dict)
         header = b""
         for place, raw in enumerate(raws):
+            if isinstance(raw, bytes):
+                batch.signatures[place] = int.from_bytes(raw[:2])
             if isinstance(raw, bytes) and len(raw) <= MAX_TINY_BYTES:
                 if not (header and raw.startswith(header)):
                     header = header_of(raw)
@@ -232,15 +270,17 @@ class Decoder:
         if known.intensity_range is None:
             seen = self._measure(rows, is_deep, lambda picture: extremes(np.asarray(picture)))
             if seen:
-                known = replace(known, intensity_range=choose_range([pair for pair in seen if pair]))
-        if known.background is None:
-            levels = self._measure(
+                known = replace(known, intensity_range=self._range_for([each for each in seen if each]))
+        if not known.knows_alpha:
+            looks = self._measure(
                 rows,
                 has_alpha,
-                lambda picture: shape_brightness(picture, known.intensity_range),
+                lambda each: (is_measured_band(each), shape_brightness(each, known.intensity_range)),
             )
-            if levels:
-                known = replace(known, background=choose_background([x for x in levels if x is not None]))
+            if 2 * sum(is_measured for is_measured, _ in looks) > len(looks):
+                known = replace(known, ignore_alpha=True)
+            elif looks:
+                known = replace(known, background=choose_background([x for _, x in looks if x is not None]))
         self.preprocessing = known
 
     def _measure(
@@ -250,7 +290,7 @@ class Decoder:
             found = []
             for raw in raws:
                 with suppress(Unreadable):
-                    picture, _size = open_picture(raw, SIDE)
+                    picture = open_picture(raw, SIDE).picture
                     if applies(picture):
                         found.append(measure(picture))
             return found

@@ -1,7 +1,8 @@
 """From a picture of any depth, mode and size to a square of 8-bit RGB."""
 
+import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +20,9 @@ Size = tuple[int, int]
 Picture = Image.Image | np.ndarray
 """An array is (height, width, 1 to 4 channels) of any numbers. It may be a stack of several images."""
 
-_USUAL_RANGES = ((0, 1), (-1, 1), (0, 255), (0, 1023), (0, 4095), (0, 16383), (0, 65535))
+Range = tuple[float, float]
+USUAL_RANGES = ((0, 1), (-1, 1), (0, 255), (0, 1023), (0, 4095), (0, 16383), (0, 65535))
+_WIDEST = 2  # times the shorter side; beyond it the centre square would hold under half of an image
 _BACKGROUNDS = (255, 0, 128)
 _BILINEAR = Image.Resampling.BILINEAR
 
@@ -28,16 +31,32 @@ _BILINEAR = Image.Resampling.BILINEAR
 class Preprocessing:
     """The choices made once for a whole dataset. A trained model keeps them, to read new images alike."""
 
-    intensity_range: tuple[float, float] | None = None  # becomes 0 to 255 in images that are not 8-bit
+    intensity_range: Range | None = None  # becomes 0 to 255 in images that are not 8-bit
     background: int | None = None  # the grey level behind transparent pixels
     resize: Resize = CENTRE_SQUARE
+    ignore_alpha: bool = False  # the band after the colours is not transparency
 
     def covers(self, picture: Picture) -> bool:
         """Whether every choice that this picture needs has been made."""
-        return not (
-            (self.intensity_range is None and is_deep(picture))
-            or (self.background is None and has_alpha(picture) and not _is_opaque(picture))
-        )
+        if self.intensity_range is None and is_deep(picture):
+            return False
+        return self.knows_alpha or not has_alpha(picture) or _is_opaque(picture)
+
+    @property
+    def knows_alpha(self) -> bool:
+        return self.ignore_alpha or self.background is not None
+
+
+class Extremes(NamedTuple):
+    low: float
+    high: float
+    dtype: np.dtype
+
+
+def choose_resize(sizes: np.ndarray) -> Resize:
+    """From the widths and heights of a dataset's images."""
+    is_long = len(sizes) and np.median(sizes.max(axis=1) / sizes.min(axis=1)) > _WIDEST
+    return WHOLE_IMAGE if is_long else CENTRE_SQUARE
 
 
 def is_deep(picture: Picture) -> bool:
@@ -56,7 +75,7 @@ def _is_opaque(picture: Picture) -> bool:
     return picture.convert("RGBA").getchannel("A").getextrema()[0] == 255
 
 
-def extremes(picture: np.ndarray) -> tuple[float, float] | None:
+def extremes(picture: np.ndarray) -> Extremes | None:
     """The lowest and highest values, but for a few hot pixels."""
     step = max(1, min(picture.shape[:2]) // 128)
     values = picture[::step, ::step, : 1 if picture.shape[-1] < 3 else 3].astype(np.float64).ravel()
@@ -64,20 +83,34 @@ def extremes(picture: np.ndarray) -> tuple[float, float] | None:
     if not len(values):
         return None
     hot = len(values) // 1000
-    return (values[hot], values[-1 - hot]) if values[hot] < values[-1 - hot] else (values[0], values[-1])
+    hot = hot if values[hot] < values[-1 - hot] else 0
+    return Extremes(float(values[hot]), float(values[-1 - hot]), picture.dtype)
 
 
-def choose_range(seen: list[tuple[float, float]]) -> tuple[float, float]:
+def choose_range(seen: list[Extremes]) -> Range:
     """A usual range where the values fit and fill one, so 0-1 floats give the pixels that they came from."""
-    low, high = (float(np.min(seen)), float(np.max(seen))) if seen else (0.0, 1.0)
-    for bottom, top in _USUAL_RANGES:
-        slack = (top - bottom) / 1000
-        if bottom - slack <= low and high <= top + slack and high - low >= (top - bottom) / 8:
+    low, high = min((each.low for each in seen), default=0.0), max((each.high for each in seen), default=1.0)
+    for bottom, top in USUAL_RANGES:
+        if fits(low, high, (bottom, top)) and high - low >= (top - bottom) / 8:
             return float(bottom), float(top)
     return low, high if high > low else low + 1
 
 
-def shape_brightness(picture: Picture, intensity_range: tuple[float, float] | None) -> float | None:
+def fits(low: float, high: float, within: Range, slack: float = 0.001) -> bool:
+    margin = slack * (within[1] - within[0])
+    return within[0] - margin <= low and high <= within[1] + margin
+
+
+def is_measured_band(picture: Picture) -> bool:
+    """Whether the band after the colours varies as near infrared does. Alpha is mostly clear or opaque."""
+    pixels = picture if isinstance(picture, np.ndarray) else np.asarray(picture.convert("RGBA"))
+    step = max(1, min(pixels.shape[:2]) // 64)
+    colours, band = pixels[::step, ::step, :-1], pixels[::step, ::step, -1]
+    is_one_colour = (colours == colours[0, 0]).all()  # then alpha holds the whole picture
+    return not is_one_colour and np.mean((band == 0) | (band == band.max())) < 0.25
+
+
+def shape_brightness(picture: Picture, intensity_range: Range | None) -> float | None:
     """The mean grey level of what shows in a picture with transparent parts."""
     image = _as_image(picture, intensity_range).convert("RGBA")
     step = max(1, min(image.size) // 64)
@@ -95,6 +128,8 @@ def choose_background(brightnesses: list[float]) -> int:
 def flatten(picture: Picture, preprocessing: Preprocessing) -> Image.Image:
     """An opaque 8-bit image of the same size, grey or RGB."""
     image = _as_image(picture, preprocessing.intensity_range)
+    if preprocessing.ignore_alpha and image.has_transparency_data:
+        return image.convert("RGB")
     if image.has_transparency_data:
         shape = image.convert("RGBA")
         image = Image.new("RGB", image.size, (preprocessing.background or 0,) * 3)
@@ -111,9 +146,9 @@ def resized(picture: Picture, size: Size, preprocessing: Preprocessing, side: in
         image = image.crop((left, top, right, bottom))
         box = 0, 0, *image.size
     else:
-        shrunk = 2 ** round(np.log2(max(size) / max(image.size)))
+        shrunk = 2 ** round(math.log2(max(size) / max(image.size)))
         box = _kept_box((size[0] / shrunk, size[1] / shrunk), preprocessing)
-    return _as_rgb(np.asarray(image.resize((side, side), _BILINEAR, box)).reshape(side, side, -1))
+    return np.asarray(image.resize((side, side), _BILINEAR, box).convert("RGB"))
 
 
 def resized_stack(stack: np.ndarray, preprocessing: Preprocessing, side: int) -> NDArray[np.uint8]:
@@ -121,16 +156,17 @@ def resized_stack(stack: np.ndarray, preprocessing: Preprocessing, side: int) ->
     count, height, width, channels = stack.shape
     if stack.shape[1:] == (side, side, 3) and not is_deep(stack):
         return stack
-    if side != SIDE:
+    if side != SIDE or preprocessing.resize == WHOLE_IMAGE:
         return np.stack([resized(picture, (width, height), preprocessing, side) for picture in stack])
     image = flatten(stack.reshape(-1, width, channels), preprocessing)
     left, top, right, bottom = map(int, _kept_box((width, height), preprocessing))
-    # Pillow resizes across and then down, so two calls on the whole stack give each image's own pixels.
+    # Pillow resizes a square across and then down, so two calls on the stack give each image's pixels.
     narrow = np.asarray(image.crop((left, 0, right, image.height)).resize((side, image.height), _BILINEAR))
     kept = narrow.reshape(count, height, -1)[:, top:bottom]
     row = Image.fromarray(kept.swapaxes(0, 1).reshape(bottom - top, -1))
     small = np.asarray(row.resize((row.width, side), _BILINEAR))
-    return _as_rgb(small.reshape(side, count, side, -1).swapaxes(0, 1))
+    small = small.reshape(side, count, side, -1).swapaxes(0, 1)
+    return small if small.shape[-1] == 3 else np.stack([small[..., 0]] * 3, axis=-1)
 
 
 def _kept_box(size: tuple[float, float], preprocessing: Preprocessing) -> tuple[float, float, float, float]:
@@ -141,11 +177,7 @@ def _kept_box(size: tuple[float, float], preprocessing: Preprocessing) -> tuple[
     return (width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2
 
 
-def _as_rgb(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    return pixels if pixels.shape[-1] == 3 else np.stack([pixels[..., 0]] * 3, axis=-1)
-
-
-def _as_image(picture: Picture, intensity_range: tuple[float, float] | None) -> Image.Image:
+def _as_image(picture: Picture, intensity_range: Range | None) -> Image.Image:
     if isinstance(picture, Image.Image):
         return picture
     if is_deep(picture):

@@ -11,7 +11,7 @@ import numpy as np
 import simplejpeg
 from PIL import Image
 
-from foretrain.data.images.formats import draft_side
+from foretrain.data.images.formats import draft_side, plain_jpeg_header
 from foretrain.data.images.preprocessing import SIDE
 
 MAX_TINY_BYTES = 40_000
@@ -51,10 +51,9 @@ def _describe_jpeg(header: bytes, data: bytes) -> _Jpeg | None:
         marker, length = struct.unpack_from(">HH", header, at)
         segments[marker] = at
         at += 2 + length
-    height, width, colours, subsampling = simplejpeg.decode_jpeg_header(data)
-    may_be_turned = 0xFFE1 in segments
-    if at != len(header) - 1 or may_be_turned or colours not in ("Gray", "YCbCr"):
+    if at != len(header) - 1 or not (plain := plain_jpeg_header(data)):
         return None
+    height, width, colours, subsampling = plain
     # Subsampled colour is smoothed across rows, so it would bleed from one image into the next.
     joinable = subsampling in ("444", "Gray") and 0xFFDD not in segments and 0xFFC0 in segments
     joinable = joinable and header[segments[0xFFC0] + 11] == 0x11
