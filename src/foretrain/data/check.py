@@ -11,7 +11,7 @@ from foretrain.core.progress import Progress, silent
 from foretrain.core.result import NOT_IN_JSON, Finding, Result
 from foretrain.core.text import counted
 from foretrain.data.dataset import Dataset, DatasetSummary, Preprocessing, Reading, Skipped
-from foretrain.data.duplicates.search import find_copies, leaked_rows
+from foretrain.data.duplicates.search import find_copies
 from foretrain.data.load import load
 from foretrain.data.sources.listing import Rows
 
@@ -89,7 +89,7 @@ def check(
     dataset = load(source, labels, test=test, seed=seed, progress=progress, **reading)
     everything = _BothSplits(dataset)
     copies = find_copies(dataset, progress)
-    leaked = int(leaked_rows(dataset, progress).sum())
+    leaked = int(copies.leaks.rows.sum())
     counts = everything.count_copies(copies.exact, copies.near, leaked)
     groups = everything.groups(copies.exact, copies.near)
     train, held = dataset.train.class_counts, dataset.test.class_counts
@@ -107,7 +107,12 @@ def check(
         leaked=leaked,
         copies=counts,
         copy_groups=[group for group, _ in groups],
-        findings=[*dataset.findings, *_balance_findings(dataset), *_copy_findings(dataset, counts)],
+        findings=[
+            *dataset.findings,
+            *_balance_findings(dataset),
+            *_copy_findings(dataset, counts),
+            *copies.leaks.findings,
+        ],
         class_pictures=[(everything.pixels(row), everything.member(row).label) for row in firsts.tolist()],
         copy_pictures=[
             (everything.pixels(row), f"{number}: {(member := everything.member(row)).label}, {member.split}")

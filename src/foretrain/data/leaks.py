@@ -1,40 +1,66 @@
-"""Keeps copies of training images out of the forecast's scoring."""
+"""The one rule for leaks: no command scores a test image that has a copy in train."""
 
 from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
 
 from foretrain.core.progress import Progress
 from foretrain.core.result import Finding
 from foretrain.data import holdout
 from foretrain.data.dataset import Dataset
-from foretrain.data.duplicates.search import leaked_rows
+from foretrain.data.duplicates.search import Leaks, find_leaks
 
 _NEARLY_ALL = 0.9
+_MOST = 0.5  # where more test images are augmented copies, the others are often copies that were missed
+_A_PART = 0.05
+_FEW = 10
+
+_ADVICE = "`foretrain check` lists the copies."
 
 
 def without_leaks(
     data: Dataset, *, keep: bool, seed: int, progress: Progress
 ) -> tuple[Dataset, int, list[Finding]]:
     """The dataset to train and score on, the number of test images with a copy in train, and what to say."""
-    leaked = leaked_rows(data, progress)
-    count = int(leaked.sum())
+    leaks = find_leaks(data, progress)
+    count, total = int(leaks.rows.sum()), len(leaks.rows)
     if not count:
-        return data, 0, []
-    fact = f"{count:,} of {len(leaked):,} test images {'has' if count == 1 else 'have'} a copy in train"
-    advice, serious = "`foretrain check` lists the copies.", count > 0.01 * len(leaked)
-    flattered = Finding(f"{fact}. They were scored, which flatters the forecast.", advice, serious)
-    if keep:
-        return data, count, [flattered]
-    if count < _NEARLY_ALL * len(leaked):
-        fair = replace(data, test=data.test.subset(~leaked))
-        return fair, count, [Finding(f"{fact}, left out of the scoring.", advice, serious)]
+        return data, 0, list(leaks.findings)
+    fact = f"{count:,} of {total:,} test images {'has' if count == 1 else 'have'} a copy in train"
+    if leaks.augmented:
+        fact += f" ({leaks.augmented:,} flipped, rotated, cropped or recoloured)"
+    resplit = _too_little_left(data.test.labels, leaks)
+    fair = None if keep else _fair(data, leaks, resplit, seed, progress)
+    if fair is None:
+        outcome = ". They were scored, which flatters the accuracy."
+    elif resplit:
+        outcome = ", so a part of train was held out and scored instead."
+    else:
+        outcome = ", left out of the scoring."
+    advice = _ADVICE if fair or keep else "Too few images differ to hold some out. Add others."
+    return fair or data, count, [Finding(fact + outcome, advice, count > 0.01 * total), *leaks.findings]
 
-    train = data.train
-    held = holdout.hold_out_of(train, seed, progress)
-    if not held.any():
-        return data, count, [replace(flattered, advice="Too few images differ to hold some out. Add others.")]
-    fair = replace(data, train=replace(train.subset(~held), rest=train.rest), test=train.subset(held))
-    return (
-        fair,
-        count,
-        [Finding(f"{fact}, so a part of train was held out and scored instead.", advice, True)],
-    )
+
+def _too_little_left(labels: NDArray[np.int64], leaks: Leaks) -> bool:
+    """Whether the test images that have no copy in train are no fair test."""
+    if leaks.rows.mean() >= _NEARLY_ALL:
+        return True
+    # People often augment just the small classes, which would then drop out of the scoring.
+    sizes, lost = np.bincount(labels), np.bincount(labels, leaks.rows)
+    emptied = lost[(lost >= _NEARLY_ALL * sizes) & (sizes >= _FEW)].sum()
+    return leaks.augmented > _MOST * len(labels) or min(emptied, leaks.augmented) > _A_PART * len(labels)
+
+
+def _fair(data: Dataset, leaks: Leaks, resplit: bool, seed: int, progress: Progress) -> Dataset | None:
+    """The dataset with a test split that has no leak, if there is one."""
+    key = f"without leaks, seed {seed if resplit else None}"
+    if key not in data.memo:
+        train, test = data.train, data.test.subset(~leaks.rows)
+        if resplit:
+            held = holdout.hold_out_of(train, seed, progress)
+            train, test = replace(train.subset(~held), rest=train.rest), train.subset(held)
+        fair = replace(data, train=train, test=test)
+        fair.memo["leaks"] = Leaks(np.zeros(len(test.labels), bool))
+        data.memo[key] = fair if len(test.labels) else None
+    return data.memo[key]

@@ -2,14 +2,16 @@
 
 Two images are near copies if their colours agree and their edges are far closer to each other than to the
 other images of the dataset. The second part matters: handwritten ones, solar cells and radio sources all look
-alike, and there only a much closer match means one picture. benchmarks/copies.py measures the rule.
+alike, and there only a much closer match means one picture. benchmarks/duplicates.py measures the rule.
 """
+
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from foretrain.core.progress import Progress, silent
-from foretrain.data.duplicates.neighbours import NEIGHBOURS, WORDS, connected, neighbours
+from foretrain.data.duplicates.neighbours import NEIGHBOURS, WORDS, Pairs, connected, neighbours
 from foretrain.data.images.preprocessing import SIDE
 from foretrain.data.sources.listing import Rows, in_batches
 
@@ -25,20 +27,21 @@ _CROWD_RANK = 16  # the crowd starts at this nearest of its members, since a few
 _CHUNK = 256  # images; their working arrays stay in the processor's cache
 
 
-def _pooling(cells: int, spread: float) -> Floats:
-    """(cells, 32): Gaussian weights that shrink a line of pixels."""
+@cache
+def gaussian_weights(cells: int, spread: float) -> Floats:
+    """(cells, 32): Gaussian weights that blur or shrink a line of pixels."""
     centres = (np.arange(cells) + 0.5) * SIDE / cells - 0.5
     weights = np.exp(-0.5 * ((np.arange(SIDE) - centres[:, None]) / spread) ** 2)
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-_FINE = _pooling(16, 1.0)
-_COLOUR = _pooling(4, 4.0)
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_FINE = gaussian_weights(16, 1.0)
+_COLOUR = gaussian_weights(4, 4.0)
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _TINTS = np.array([[1, 0], [-1, -1], [0, 1]], np.float32)
-_ROW_TO_FINE = np.kron(_FINE.T, _LUMA[:, None])
+_ROW_TO_FINE = np.kron(_FINE.T, LUMA[:, None])
 _ROW_TO_TINTS = np.kron(_COLOUR.T, _TINTS)
-_ROW_TO_COARSE = np.kron(_pooling(8, 2.0).T, _LUMA[:, None])
+_ROW_TO_COARSE = np.kron(gaussian_weights(8, 2.0).T, LUMA[:, None])
 
 
 def _unit_edges(grey: Floats) -> Floats:
@@ -86,7 +89,7 @@ class Gallery:
         self._middles = np.median(_coarse(crowd) @ self._directions, axis=0)
         self._signatures = self._sign(images)[:, rows]
 
-    def own_pairs(self, leniency: float) -> tuple[Rows, Rows]:
+    def own_pairs(self, leniency: float) -> Pairs:
         """Enough pairs of rows to link up all near copies."""
         count, among, found = len(self.rows), np.arange(len(self.rows)), []
         while len(among):
@@ -102,7 +105,7 @@ class Gallery:
         first, second = np.concatenate(found, axis=1)
         return self.rows[first], self.rows[second]
 
-    def pairs_with(self, others: Images) -> tuple[Rows, Rows]:
+    def pairs_with(self, others: Images) -> Pairs:
         """Rows of `others`, and rows of the gallery that they are near copies of."""
         first, second = neighbours(self._sign(others), self._signatures)
         keep = self._confirm(others, first, self.rows[second])

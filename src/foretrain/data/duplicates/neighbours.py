@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from foretrain.data.sources.listing import Rows
 
 Signatures = NDArray[np.uint64]  # (WORDS, N)
+Pairs = tuple[Rows, Rows]
 
 WORDS = 2
 NEIGHBOURS = 3
@@ -16,7 +17,7 @@ _WINDOW = 4
 _MAX_DIFFERING_BITS = 18
 
 
-def neighbours(queries: Signatures, known: Signatures) -> tuple[Rows, Rows]:
+def neighbours(queries: Signatures, known: Signatures) -> Pairs:
     """Pairs of a query and one of its nearest among `known`, which may be the same array."""
     size, own = known.shape[1], queries is known
     far = (_MAX_DIFFERING_BITS + 1) * size
@@ -37,7 +38,7 @@ def neighbours(queries: Signatures, known: Signatures) -> tuple[Rows, Rows]:
     return np.nonzero(best < far)[0], best[best < far] % size
 
 
-def connected(count: int, pairs: list[tuple[Rows, Rows]]) -> Rows:
+def connected(count: int, pairs: list[Pairs]) -> Rows:
     """The lowest row that each row is linked to. SciPy's version is too slow to import."""
     first, second = np.concatenate(pairs, axis=1)
     roots = np.arange(count)
