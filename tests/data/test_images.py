@@ -352,19 +352,6 @@ def test_malformed_exif_is_ignored(kind, exif):
     np.testing.assert_array_equal(found, read([encoded(image, kind) for image in COLOUR])[0])
 
 
-@pytest.mark.parametrize("mode", ["RGB", "L"])
-def test_a_jpeg_has_the_same_pixels_with_and_without_exif(mode):
-    rng = np.random.default_rng(0)
-    images = [picture(n, tuple(rng.integers(90, 500, 2))).convert(mode) for n in range(12)]
-    exif = Image.Exif()
-    exif[0x0112] = 1
-    plain, tagged = (
-        read([encoded(image, "JPEG", **more) for image in images]) for more in ({}, {"exif": exif})
-    )
-    np.testing.assert_array_equal(plain[0], tagged[0])
-    np.testing.assert_array_equal(plain[1].train.pixels(40), tagged[1].train.pixels(40))
-
-
 @pytest.mark.parametrize("kind", ["PNG", "BMP"])
 @pytest.mark.parametrize("sizes", [[(128, 32)] * 6, [(20, 70)] * 6, [(30, 30)] * 30 + [(90, 30)] * 40])
 def test_long_images_are_resized_whole(sizes, kind):

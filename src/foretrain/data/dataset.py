@@ -82,6 +82,7 @@ class Split:
     origin: Origin | None = field(default=None, repr=False)
     rest: Rest | None = field(default=None, repr=False)
     n_classes: int = 0  # set by the Dataset
+    groups: NDArray[np.int64] | None = field(default=None, repr=False)  # (N,), equal for one patient or video
 
     @property
     def class_counts(self) -> NDArray[np.int64]:
@@ -104,7 +105,8 @@ class Split:
         """A split of just these rows (indices, a mask or a slice). Its `total` is its own length."""
         chosen = rows if isinstance(rows, slice) else self._indices(rows)
         origin = replace(self._origin, rows=self._origin.rows[chosen])
-        return Split(self.images[chosen], self.labels[chosen], origin, None, self.n_classes)
+        groups = None if self.groups is None else self.groups[chosen]
+        return Split(self.images[chosen], self.labels[chosen], origin, None, self.n_classes, groups)
 
     def pixel_batches(
         self, side: int, progress: Progress = silent
@@ -175,6 +177,7 @@ class Dataset:
     layout: str = "arrays"  # how the source was read, in words
     native_side: int = SIDE  # the median shorter side before resizing
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
+    group_names: tuple[str, ...] = ()  # by the splits' `groups`; an image in no group has a number past them
     memo: dict[str, Any] = field(default_factory=dict, init=False)  # for what is slow to derive from the rest
 
     def __post_init__(self) -> None:

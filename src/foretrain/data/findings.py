@@ -69,6 +69,19 @@ def class_findings(classes: Sequence[str], train: Split, test: Split, *, held_ou
     return findings
 
 
+def group_findings(column: str, train: Integers, test: Integers) -> list[Finding]:
+    """From the group of each image in a split that the source gives."""
+    shared = np.isin(test, train)
+    if not shared.any():
+        return [Finding(f"No group in '{column}' has images in both train and test.")]
+    message = (
+        f"Train and test share {counted(len(np.unique(test[shared])), 'group')} in '{column}', with "
+        f"{shared.sum():,} of the {len(test):,} test images. That flatters the accuracy on new groups."
+    )
+    advice = "`foretrain check --out clean.csv` writes a split that keeps each group on one side."
+    return [Finding(message, advice, warning=True)]
+
+
 def pixel_findings(preprocessing: Preprocessing, bands: Collection[int]) -> list[Finding]:
     """`bands` are the numbers of bands in the files of which some were left out."""
     findings = []

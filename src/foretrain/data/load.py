@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from foretrain.core.arguments import checked_seed
+from foretrain.core.arguments import checked_seed, described, whole_number
 from foretrain.core.errors import InputError
 from foretrain.core.progress import Progress, silent
-from foretrain.core.result import Finding
 from foretrain.data import holdout
 from foretrain.data.dataset import Dataset, Origin, Rest, Skipped, Split
-from foretrain.data.duplicates.search import copy_groups
 from foretrain.data.findings import (
     class_findings,
+    group_findings,
     pixel_findings,
     sample_findings,
     skipped_findings,
@@ -27,9 +26,10 @@ from foretrain.data.images.preprocessing import Preprocessing
 from foretrain.data.labels import number_classes
 from foretrain.data.limits import check_count
 from foretrain.data.sampling import Integers, draw, quotas, sampled
+from foretrain.data.shortcuts import shortcut_findings
 from foretrain.data.sources.columns import Options
 from foretrain.data.sources.files import dataset_name
-from foretrain.data.sources.listing import Listing, join
+from foretrain.data.sources.listing import Groups, Listing, join
 from foretrain.data.sources.read import read_source
 from foretrain.data.splits import choose_splits, without_hidden
 
@@ -56,8 +56,10 @@ def load(
     With no test split, a fifth of each class is held out. With `max_train` or `max_test`, only a seeded
     sample is decoded, which keeps every class and its share. Rows keep the source's order.
     """
-    if any(most is not None and most < 1 for most in (max_train, max_test)):
-        raise InputError("max_train and max_test must be 1 or more. Leave them out to read every image.")
+    max_train = None if max_train is None else whole_number("max_train", max_train, 1)
+    max_test = None if max_test is None else whole_number("max_test", max_test, 1)
+    if not callable(progress):
+        raise InputError(f"progress cannot be {described(progress)}. Give a function, or leave it out.")
     rng = np.random.default_rng(checked_seed(seed))
     if isinstance(source, Dataset):
         if labels is not None or test is not None:
@@ -98,6 +100,8 @@ def _decode(
     classes, labels, findings = number_classes(where, names, listing.declared)
     choice = choose_splits(where, listing.splits, labels, listing.origin)
     findings = listing.findings + findings + choice.findings
+    group_names, groups = _number_groups(listing.groups)
+    group_column = listing.groups.column if listing.groups else ""
 
     def count(rows: Integers) -> Integers:
         return np.bincount(labels[rows], minlength=len(classes))
@@ -124,15 +128,23 @@ def _decode(
     vet_failures(where, unreadable, sum(map(len, wanted)))
 
     def split_of(part: Decoded, pool: Integers) -> Split:
-        split = Split(part.images, labels[part.rows], Origin(part.rows, decoder), None, len(classes))
+        own_groups = None if groups is None else groups[part.rows]
+        split = Split(
+            part.images, labels[part.rows], Origin(part.rows, decoder), None, len(classes), own_groups
+        )
         undecoded = np.setdiff1d(pool, part.rows, assume_unique=True)
         split = split if part.read.all() else _compacted(split, part.read)
         return replace(split, rest=Rest(count(undecoded), undecoded) if len(undecoded) else None)
 
     if has_test:
         train, test = split_of(decoded[0], choice.train), split_of(decoded[1], choice.test)
+        if groups is not None:
+            findings += group_findings(group_column, groups[choice.train], groups[choice.test])
     else:
-        train, test, finding = _hold_out(split_of(decoded[0], choice.train), test_taken, rng, progress)
+        pool = split_of(decoded[0], choice.train)
+        held, finding = holdout.hold_out_for_test(pool, test_taken, group_column, rng, progress)
+        test = pool.subset(held)
+        train = _compacted(pool, ~held)
         train = sampled(_with_rest(train, train_counts - train_taken), max_train, rng)
         test = sampled(_with_rest(test, test_counts - test_taken), max_test, rng)
         findings.append(replace(finding, message=f"{listing.origin} {finding.message}".lstrip()))
@@ -141,7 +153,13 @@ def _decode(
     skipped = (*unreadable, *listing.missing, *listing.skipped)
     findings += skipped_findings(skipped) + class_findings(classes, train, test, held_out=not has_test)
     findings += pixel_findings(decoder.preprocessing, decoder.bands) + sample_findings(train, test)
-    sides = np.concatenate([part.sizes.min(axis=1) for part in decoded])
+    sizes = np.concatenate([part.sizes[part.read] for part in decoded])
+    findings += shortcut_findings(
+        classes,
+        np.concatenate([labels[part.rows[part.read]] for part in decoded]),
+        sizes,
+        np.concatenate([part.signatures[part.read] for part in decoded]),
+    )
     return Dataset(
         name="",
         classes=classes,
@@ -150,9 +168,19 @@ def _decode(
         findings=tuple(findings),
         skipped=skipped,
         layout=listing.layout,
-        native_side=int(np.sort(sides[sides > 0])[np.count_nonzero(sides) // 2]),
+        native_side=int(np.sort(sizes.min(axis=1))[len(sizes) // 2]),
         preprocessing=decoder.preprocessing,
+        group_names=group_names,
     )
+
+
+def _number_groups(groups: Groups | None) -> tuple[tuple[str, ...], Integers | None]:
+    """The groups' names, and each row's number among them. A row in no group gets a number of its own."""
+    if groups is None:
+        return (), None
+    names = tuple(name for name in dict.fromkeys(groups.names) if name is not None)
+    numbers: dict[str | None, int] = {name: number for number, name in enumerate(names)}
+    return names, np.array([numbers.get(name, own) for own, name in enumerate(groups.names, len(names))])
 
 
 def _compacted(split: Split, keep: np.ndarray) -> Split:
@@ -163,29 +191,9 @@ def _compacted(split: Split, keep: np.ndarray) -> Split:
         split.images[start : start + len(some)] = split.images[some]
     assert split.origin is not None
     origin = replace(split.origin, rows=split.origin.rows[rows])
-    return replace(split, images=split.images[: len(rows)], labels=split.labels[rows], origin=origin)
+    groups = None if split.groups is None else split.groups[rows]
+    return Split(split.images[: len(rows)], split.labels[rows], origin, split.rest, split.n_classes, groups)
 
 
 def _with_rest(split: Split, class_counts: Integers) -> Split:
     return replace(split, rest=Rest(class_counts) if class_counts.any() else None)
-
-
-def _hold_out(
-    pool: Split, wanted: Integers, rng: np.random.Generator, progress: Progress
-) -> tuple[Split, Split, Finding]:
-    # Lenient, so that no borderline pair is parted here and then called a leak.
-    held = holdout.hold_out(pool.labels, copy_groups(pool, progress, leniency=1.2), wanted, rng)
-    start = f"There is no test split, so about {holdout.TEST_SHARE:.0%} of each class was held out at random"
-    finding = Finding(
-        f"{start}, with copies of one image kept on one side.",
-        "If images share a subject, a patient or a video, make a test split that keeps those apart.",
-    )
-    if not held.any():
-        held = holdout.hold_out(pool.labels, np.arange(len(pool.labels)), wanted, rng)
-        finding = Finding(
-            f"{start}. So few images differ that copies of one lie on both sides.",
-            "Add different images.",
-            warning=True,
-        )
-    test = pool.subset(held)
-    return _compacted(pool, ~held), test, finding

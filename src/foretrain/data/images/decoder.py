@@ -18,9 +18,10 @@ from PIL import Image
 
 from foretrain.core.errors import InputError
 from foretrain.core.progress import Progress
-from foretrain.data.images.formats import Raw, Unreadable, open_picture
+from foretrain.data.images.formats import Opened, Raw, Unreadable, open_picture
 from foretrain.data.images.preprocessing import (
     SIDE,
+    WHOLE_IMAGE,
     Extremes,
     Picture,
     Preprocessing,
@@ -151,19 +152,23 @@ class Decoder:
     def gather(self, wanted: list[Rows], progress: Progress) -> list[Decoded]:
         """One result for each array of rising rows, at 32 px, resized as their median shape calls for."""
         results = [Decoded.blank(rows, SIDE) for rows in wanted]
-        # The first batch nearly always has the shape of the whole, so long images are seldom decoded twice.
-        if not self._fill(results, progress, may_stop=True):
+        if not self._fill(results, progress, stop_if_long=True):
+            # A sample nearly always has the shape of the whole, so images are seldom decoded twice.
+            sample = self._measure(_spread(np.concatenate(wanted), 32), lambda opened: opened.size)
+            self.preprocessing = replace(self.preprocessing, resize=choose_resize(np.array(sample)))
             self._fill(results, progress)
-        if self._changes_resize(results):
+        resize = choose_resize(np.concatenate([result.sizes[result.read] for result in results]))
+        if resize != self.preprocessing.resize:
+            self.preprocessing = replace(self.preprocessing, resize=resize)
             self._fill(results, progress)
         return results
 
-    def _fill(self, results: list[Decoded], progress: Progress, *, may_stop: bool = False) -> bool:
-        """From a single pass over the store. False if it stopped, to start again with another resizing."""
+    def _fill(self, results: list[Decoded], progress: Progress, *, stop_if_long: bool = False) -> bool:
+        """From a single pass over the store. False if it stopped because the first images are long."""
         everything, done = np.sort(np.concatenate([result.rows for result in results])), 0
         with closing(self.batches(everything)) as batches:
             for batch in batches:
-                if may_stop and not done and self._changes_resize([batch]):
+                if stop_if_long and not done and choose_resize(batch.sizes[batch.read]) == WHOLE_IMAGE:
                     return False
                 for result in results:
                     result.take_from(batch)
@@ -171,12 +176,6 @@ class Decoder:
                 done += len(batch.rows) - len(batch.postponed)
                 progress("Reading images", done, len(everything))
         return True
-
-    def _changes_resize(self, parts: list[Decoded]) -> bool:
-        before = self.preprocessing
-        sizes = np.concatenate([part.sizes[part.read] for part in parts])
-        self.preprocessing = replace(before, resize=choose_resize(sizes))
-        return self.preprocessing != before
 
     def again(self, rows: Rows, side: int) -> Iterator[tuple[Rows, NDArray[np.uint8]]]:
         """Positions in `rows` and their pixels. The rows were read before, and may repeat or be unsorted."""
@@ -268,15 +267,15 @@ class Decoder:
         """Makes the missing choices that these rows call for."""
         known = self.preprocessing
         if known.intensity_range is None:
-            seen = self._measure(rows, is_deep, lambda picture: extremes(np.asarray(picture)))
+            seen = self._measure(rows, lambda each: extremes(np.asarray(each.picture)), is_deep)
             if seen:
                 known = replace(known, intensity_range=self._range_for([each for each in seen if each]))
         if not known.knows_alpha:
-            looks = self._measure(
-                rows,
-                has_alpha,
-                lambda each: (is_measured_band(each), shape_brightness(each, known.intensity_range)),
-            )
+
+            def look(each: Opened) -> tuple[bool, float | None]:
+                return is_measured_band(each.picture), shape_brightness(each.picture, known.intensity_range)
+
+            looks = self._measure(rows, look, has_alpha)
             if 2 * sum(is_measured for is_measured, _ in looks) > len(looks):
                 known = replace(known, ignore_alpha=True)
             elif looks:
@@ -284,19 +283,18 @@ class Decoder:
         self.preprocessing = known
 
     def _measure(
-        self, rows: Rows, applies: Callable[[Picture], bool], measure: Callable[[Picture], T]
+        self, rows: Rows, measure: Callable[[Opened], T], applies: Callable[[Picture], bool] = lambda _: True
     ) -> list[T]:
         def work(_: Rows, raws: Iterable[Raw]) -> list[T]:
             found = []
             for raw in raws:
                 with suppress(Unreadable):
-                    picture = open_picture(raw, SIDE).picture
-                    if applies(picture):
-                        found.append(measure(picture))
+                    if applies((opened := open_picture(raw, SIDE)).picture):
+                        found.append(measure(opened))
             return found
 
         return list(chain.from_iterable(map_batches(self.store, rows, work)))
 
 
-def _spread(rows: Rows) -> Rows:
-    return np.sort(np.random.default_rng(0).permutation(rows)[:_SURVEYED_IMAGES])
+def _spread(rows: Rows, most: int = _SURVEYED_IMAGES) -> Rows:
+    return np.sort(np.random.default_rng(0).permutation(rows)[:most])

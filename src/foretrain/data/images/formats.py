@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-import simplejpeg
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from foretrain.data.images.preprocessing import SIDE, Picture, Size
@@ -50,7 +49,7 @@ def open_picture(raw: Raw, side: int | None) -> Opened:
             return _whole(raw)
         if isinstance(raw, Image.Image):
             return _whole(_upright(raw.copy()))
-        return _plain_jpeg(raw, side) or _tiff(raw) or _by_pillow(raw, side)
+        return _tiff(raw) or _by_pillow(raw, side)
     except Unreadable:
         raise
     except Image.DecompressionBombError:
@@ -78,16 +77,6 @@ def channels_last(images: np.ndarray) -> np.ndarray:
     return images
 
 
-def plain_jpeg_header(data: bytes) -> tuple[int, int, str, str] | None:
-    """Height, width, colour space and subsampling, unless the file needs Pillow."""
-    if not data.startswith(b"\xff\xd8") or b"\xff\xe1" in data:  # EXIF or XMP may turn it
-        return None
-    with suppress(ValueError, KeyError):  # simplejpeg has no name for rare subsampling, such as 4:4:1
-        if (header := simplejpeg.decode_jpeg_header(data))[2] in ("Gray", "YCbCr"):
-            return header
-    return None
-
-
 def _check_size(pixels: int) -> None:
     if pixels > MAX_PIXELS:
         raise Unreadable(_TOO_LARGE)
@@ -96,24 +85,6 @@ def _check_size(pixels: int) -> None:
 def _whole(picture: Picture, bands: int = 0) -> Opened:
     size = picture.size if isinstance(picture, Image.Image) else (picture.shape[1], picture.shape[0])
     return Opened(picture, size, bands)
-
-
-def _plain_jpeg(data: bytes, side: int | None) -> Opened | None:
-    """The pixels that Pillow gives, a third sooner and with less time under the GIL."""
-    if not (header := plain_jpeg_header(data)):
-        return None
-    height, width, colours, _ = header
-    _check_size(height * width)
-    shrink = next((by for by in (8, 4, 2) if side and min(height, width) >= by * draft_side(side)), 1)
-    size = -(-width // shrink), -(-height // shrink)
-    space, mode = ("GRAY", "L") if colours == "Gray" else ("RGBX", "RGBX")
-    try:
-        pixels = simplejpeg.decode_jpeg(data, space, min_width=size[0], min_height=size[1], strict=True)
-    except ValueError:  # Pillow reads some damaged files
-        return None
-    if pixels.shape[1::-1] != size:
-        return None
-    return Opened(Image.frombuffer(mode, size, pixels, "raw", mode, 0, 1), (width, height))
 
 
 def _by_pillow(data: bytes, side: int | None) -> Opened:

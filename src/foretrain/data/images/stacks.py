@@ -11,7 +11,7 @@ import numpy as np
 import simplejpeg
 from PIL import Image
 
-from foretrain.data.images.formats import draft_side, plain_jpeg_header
+from foretrain.data.images.formats import draft_side
 from foretrain.data.images.preprocessing import SIDE
 
 MAX_TINY_BYTES = 40_000
@@ -33,7 +33,7 @@ def decode_stack(header: bytes, files: list[bytes]) -> np.ndarray | None:
     """(len(files), height, width, channels), or None if these files need decoding one by one."""
     try:
         return _png_stack(header, files) if header.startswith(_PNG_START) else _jpeg_stack(header, files)
-    except (ValueError, OSError, struct.error, zlib.error):
+    except (ValueError, KeyError, OSError, struct.error, zlib.error):  # KeyError: 4:4:1 sampling
         return None
 
 
@@ -51,9 +51,10 @@ def _describe_jpeg(header: bytes, data: bytes) -> _Jpeg | None:
         marker, length = struct.unpack_from(">HH", header, at)
         segments[marker] = at
         at += 2 + length
-    if at != len(header) - 1 or not (plain := plain_jpeg_header(data)):
+    height, width, colours, subsampling = simplejpeg.decode_jpeg_header(data)
+    may_be_turned = 0xFFE1 in segments
+    if at != len(header) - 1 or may_be_turned or colours not in ("Gray", "YCbCr"):
         return None
-    height, width, colours, subsampling = plain
     # Subsampled colour is smoothed across rows, so it would bleed from one image into the next.
     joinable = subsampling in ("444", "Gray") and 0xFFDD not in segments and 0xFFC0 in segments
     joinable = joinable and header[segments[0xFFC0] + 11] == 0x11
