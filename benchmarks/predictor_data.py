@@ -10,8 +10,10 @@ from scipy.stats import kendalltau
 
 from benchmarks.corpus import RESULTS, load_task, read_rows, read_tasks
 from benchmarks.search_trials import EXPLORED, read_trials
+from foretrain.core.progress import silent
 from foretrain.core.result import Interval
 from foretrain.data.dataset import DatasetSummary
+from foretrain.data.leaks import without_leaks
 from foretrain.data.load import load
 from foretrain.engine.recipes import architecture_steps
 from foretrain.nets.architecture import Architecture, parse_architecture
@@ -91,6 +93,7 @@ def write_baselines(corpus: Path) -> None:
     for task in read_tasks(corpus):
         if task.task in measured:
             sample = load(load_task(corpus, task), max_train=MAX_TRAIN, max_test=MAX_TEST)
+            sample, _, _ = without_leaks(sample, keep=False, seed=0, progress=silent)
             rows.append({"task": task.task, **vars(measure_baselines(sample))})
     write_table(rows, BASELINES)
 

@@ -1,6 +1,7 @@
-"""`predict` and `search`, with the forecast already cached. TAPAS's published figures are on a GPU."""
+"""`predict` and `search`, with the forecast already cached."""
 
 from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 
 import foretrain
@@ -8,9 +9,6 @@ from benchmarks.speed.cases import Case, command, timed
 from foretrain.nets.architecture import write_architecture
 from foretrain.netsearch.space import sample_architectures
 
-_TAPAS = "TAPAS, as published"
-_TAPAS_SEARCH_SECONDS = 400.0
-_TAPAS_PREDICTIONS_A_SECOND = 100
 _NETS = 10_000
 
 
@@ -21,23 +19,16 @@ def cases(shared: Path, scratch: Path) -> Iterator[Case]:
         foretrain.predict(data, one)
         yield Case("`predict`, forecast cached", f"one net, {name}", command("predict", data, one))
         yield Case(
-            "`search`, forecast cached",
-            f"20,000 candidates, {name}",
-            command("search", data, "--max-macs", "5M"),
-            _TAPAS,
-            lambda: _TAPAS_SEARCH_SECONDS,
+            "`search`, cached", f"20,000 candidates, {name}", command("search", data, "--max-macs", "5M")
         )
     yield Case(
         "`predict()`, forecast cached",
         f"{_NETS:,} nets, cifar10",
         timed(lambda: foretrain.predict(data, nets), repeats=3),
-        _TAPAS,
-        lambda: _NETS / _TAPAS_PREDICTIONS_A_SECOND,
     )
+    limits = count(5_000_001)  # a new one each time, so that the search itself is not cached
     yield Case(
         "`search()`, forecast cached",
         "20,000 candidates, cifar10",
-        timed(lambda: foretrain.search(data, max_macs="5M"), repeats=3),
-        _TAPAS,
-        lambda: _TAPAS_SEARCH_SECONDS,
+        timed(lambda: foretrain.search(data, max_macs=next(limits)), repeats=3),
     )

@@ -53,6 +53,6 @@ def data(tmp_path, monkeypatch):
     images[np.arange(300), :, :, labels] += 30
     path = tmp_path / "tints.npz"
     np.savez(path, x_train=images[:200], y_train=labels[:200], x_test=images[200:], y_test=labels[200:])
-    forecast = SimpleNamespace(accuracy=FORECAST, dataset=foretrain.load(path).summary, majority_rate=0.33)
+    forecast = SimpleNamespace(accuracy=FORECAST, dataset=foretrain.load(path).summary, leaked=0)
     monkeypatch.setattr("foretrain.netsearch.search.estimate", lambda *_, **__: forecast)
     return path

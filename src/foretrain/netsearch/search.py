@@ -17,6 +17,7 @@ from foretrain.core.result import Finding, Interval, Result
 from foretrain.core.text import listed
 from foretrain.data.dataset import DatasetSummary, Reading
 from foretrain.data.identity import identity
+from foretrain.data.leaks import without_leaks
 from foretrain.data.load import load
 from foretrain.engine.recipes import architecture_steps
 from foretrain.forecast.estimate import estimate
@@ -236,8 +237,10 @@ def predictor_for(
         known = forecast or estimate(
             data, seed=seed, device=device, cache=cache, progress=progress, **reading
         )
-        baselines = measure_baselines(read(max_train=MAX_TRAIN, max_test=MAX_TEST))
-        return Profile(known.dataset, known.accuracy, baselines)
+        sample = read(max_train=MAX_TRAIN, max_test=MAX_TEST)
+        if known.leaked:
+            sample, _, _ = without_leaks(sample, keep=False, seed=seed, progress=progress)
+        return Profile(known.dataset, known.accuracy, measure_baselines(sample))
 
     forecast_key = forecast.accuracy if forecast else str(device)
     profile = cached("profiles", [key, forecast_key], Profile, measure, enabled=cache)
