@@ -1,19 +1,28 @@
 """`check`."""
 
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
-from foretrain.cli.options import READING, SHOWING, Data, command
+from foretrain.cli.options import READING, SHOWING, Data, command, option
 from foretrain.core.result import Result
 
 app = typer.Typer()
 
 
 @command(app, *READING, "seed", "no_cache", *SHOWING)
-def check(data: Data, **options: Any) -> Result:
+def check(
+    data: Data,
+    out: Annotated[
+        Path | None, option("FILE.csv", "Write a table of paths, labels and a split with no leak.")
+    ] = None,
+    *,
+    force: bool,
+    **options: Any,
+) -> Result:
     """Say what was read and how, which files were skipped, and which images are copies."""
     from foretrain.data.check import check
 
     del options["cache"]  # a check always reads afresh
-    return check(data, **options)
+    return check(data, out=out, force=force, **options)

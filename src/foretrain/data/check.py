@@ -6,10 +6,13 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from foretrain.core.arguments import checked_seed
+from foretrain.core.arguments import PathLike, checked_seed
+from foretrain.core.errors import InputError
+from foretrain.core.files import Output
 from foretrain.core.progress import Progress, silent
 from foretrain.core.result import NOT_IN_JSON, Finding, Result
 from foretrain.core.text import counted
+from foretrain.data.clean import CleanTable, files_of, varies, write_clean_table
 from foretrain.data.dataset import Dataset, DatasetSummary, Preprocessing, Reading, Skipped
 from foretrain.data.duplicates.search import find_copies
 from foretrain.data.load import load
@@ -30,7 +33,7 @@ class ClassCount:
 @dataclass(frozen=True)
 class Count:
     exact: int  # equal pixels at 32 px
-    near: int  # the rest
+    near: int  # the rest, augmented copies among them
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,7 @@ class Check(Result):
     leaked: int  # test images with a copy in train
     copies: CopyCounts
     copy_groups: list[CopyGroup]  # those across classes first, then those across splits
+    clean: CleanTable | None  # what `out` got
     findings: list[Finding]
     class_pictures: list[tuple[bytes, str]] = field(metadata=NOT_IN_JSON, repr=False)
     copy_pictures: list[tuple[bytes, str]] = field(metadata=NOT_IN_JSON, repr=False)
@@ -80,18 +84,28 @@ def check(
     labels: Any = None,
     *,
     test: Any = None,
+    out: PathLike | None = None,
+    force: bool = False,
     seed: int = 0,
     progress: Progress = silent,
     **reading: Unpack[Reading],
 ) -> Check:
-    """Read every image of anything that `load` takes, and report on classes, skipped files and copies."""
+    """Read every image of anything that `load` takes, and report on classes, skipped files and copies.
+
+    `out` gets a CSV table of the images' paths, labels and splits with no leak, which `load` reads.
+    """
     seed = checked_seed(seed)
+    table = None if out is None else Output(out, "check --out", inputs=[source, test], force=force)
+    if table and table.path.suffix.lower() != ".csv":
+        raise InputError(f"--out writes a CSV table, which {table} would hide. End its name with .csv.")
     dataset = load(source, labels, test=test, seed=seed, progress=progress, **reading)
+    files = files_of(dataset) if table else {}
     everything = _BothSplits(dataset)
     copies = find_copies(dataset, progress)
     leaked = int(copies.leaks.rows.sum())
     counts = everything.count_copies(copies.exact, copies.near, leaked)
     groups = everything.groups(copies.exact, copies.near)
+    clean, remarks = write_clean_table(table, dataset, files, copies, seed, progress) if table else (None, [])
     train, held = dataset.train.class_counts, dataset.test.class_counts
     firsts = np.unique(everything.labels, return_index=True)[1][:_SHOWN_CLASSES]
     return Check(
@@ -107,11 +121,13 @@ def check(
         leaked=leaked,
         copies=counts,
         copy_groups=[group for group, _ in groups],
+        clean=clean,
         findings=[
             *dataset.findings,
             *_balance_findings(dataset),
             *_copy_findings(dataset, counts),
             *copies.leaks.findings,
+            *remarks,
         ],
         class_pictures=[(everything.pixels(row), everything.member(row).label) for row in firsts.tolist()],
         copy_pictures=[
@@ -158,12 +174,12 @@ class _BothSplits:
             count(repeats(exact[train]), repeats(near[train])),
             count(repeats(exact[test]), repeats(near[test])),
             count(int(np.isin(exact[test], exact[train]).sum()), leaked),
-            count(int(_varies(self.labels, exact).sum()), int(_varies(self.labels, near).sum())),
+            count(int(varies(self.labels, exact).sum()), int(varies(self.labels, near).sum())),
         )
 
     def groups(self, exact: Rows, near: Rows) -> list[tuple[CopyGroup, list[int]]]:
         in_test = np.arange(len(near)) >= self.first_test
-        inexact, splits, classes = (_varies(values, near) for values in (exact, in_test, self.labels))
+        inexact, splits, classes = (varies(values, near) for values in (exact, in_test, self.labels))
         members: defaultdict[int, list[int]] = defaultdict(list)
         for row in np.flatnonzero(np.bincount(near)[near] > 1).tolist():
             members[near[row]].append(row)
@@ -180,13 +196,6 @@ class _BothSplits:
             for first, rows in members.items()
         ]
         return sorted(found, key=lambda each: (not each[0].across_classes, not each[0].across_splits))
-
-
-def _varies(values: np.ndarray, groups: Rows) -> np.ndarray:
-    """For each row, whether its group holds more than one value."""
-    one_of_each = np.empty(len(groups), values.dtype)
-    one_of_each[groups] = values
-    return np.isin(groups, groups[values != one_of_each[groups]])
 
 
 def _balance_findings(dataset: Dataset) -> list[Finding]:
@@ -212,7 +221,8 @@ def _copy_findings(dataset: Dataset, copies: CopyCounts) -> list[Finding]:
             f"{counted(leaked, 'test image')} ({share:.1%}) with a copy in train: they flatter accuracy."
         )
         advice = (
-            "`foretrain estimate` leaves them out of its scoring. Remove them before you measure a model."
+            "foretrain does not score them. For other tools, `foretrain check --out clean.csv` writes "
+            "a split with no leak."
         )
         findings.append(Finding(message, advice, warning=share >= 0.01))
     if disputed := total(copies.across_classes):
@@ -221,6 +231,6 @@ def _copy_findings(dataset: Dataset, copies: CopyCounts) -> list[Finding]:
             Finding(message, "One of the labels is probably wrong: correct or remove it.", warning=True)
         )
     if repeats := total(copies.within_train) + total(copies.within_test):
-        message = f"{counted(repeats, 'repeated image')} within a split."
-        findings.append(Finding(message, "They add no information, and count twice."))
+        message = f"{counted(repeats, 'image')} with an earlier copy in the same split."
+        findings.append(Finding(message, "They add little information, and count twice."))
     return findings

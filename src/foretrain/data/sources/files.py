@@ -216,11 +216,11 @@ class Folder(Tree):
         self._root = str(path.absolute())  # images may be read again after the working folder has changed
 
     def has(self, name: str) -> bool:
-        return os.path.isfile(self._full(name))  # noqa: PTH113
+        return os.path.isfile(self.full(name))  # noqa: PTH113
 
     def size(self, name: str) -> int:
         try:
-            return os.stat(self._full(name)).st_size  # noqa: PTH116
+            return os.stat(self.full(name)).st_size  # noqa: PTH116
         except (OSError, ValueError):
             return 0  # reading it will give the cause
 
@@ -228,9 +228,9 @@ class Folder(Tree):
         return list(walk(self.path, lambda name, cause: self.skipped.append(Skipped(encodable(name), cause))))
 
     def _open(self, name: str) -> IO[bytes]:
-        return open(self._full(name), "rb", buffering=0)  # noqa: PTH123
+        return open(self.full(name), "rb", buffering=0)  # noqa: PTH123
 
-    def _full(self, name: str) -> str:
+    def full(self, name: str) -> str:
         return os.path.join(self._root, name)  # noqa: PTH118 - a Path for each file costs more than reading it
 
 
@@ -343,6 +343,9 @@ class Files(Store):
 
     def read(self, rows: Rows) -> Iterator[Batch]:
         return self.tree.read(self.names, rows)
+
+    def file(self, row: int) -> str | None:
+        return self.tree.full(self.names[row]) if isinstance(self.tree, Folder) else None
 
     def could_equal(self, rows: Rows, others: Rows) -> Rows:
         sizes = self._sizes(others)

@@ -41,6 +41,10 @@ class Store(ABC):
     def read(self, rows: Rows) -> Iterator[Batch]:
         """The given rising rows, in batches of bounded size, in whatever order is quickest."""
 
+    def file(self, row: int) -> str | None:
+        """The absolute path of this image, if it is a file of its own on disk."""
+        return None
+
     def could_equal(self, rows: Rows, others: Rows) -> Rows:
         """Those of `rows` that may be the same file as one of `others`, for all that is known unread."""
         return rows
@@ -71,6 +75,10 @@ class Joined(Store):
     def name(self, row: int) -> str:
         part = bisect.bisect_right(self.starts, row) - 1
         return self.stores[part].name(row - self.starts[part])
+
+    def file(self, row: int) -> str | None:
+        part = bisect.bisect_right(self.starts, row) - 1
+        return self.stores[part].file(row - self.starts[part])
 
     def read(self, rows: Rows) -> Iterator[Batch]:
         for store, start, stop in zip(self.stores, self.starts, self.starts[1:], strict=False):

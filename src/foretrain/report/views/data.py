@@ -14,7 +14,7 @@ _LISTED_COPIES = 3
 def _check(result: Check) -> Page:
     return Page(
         f"Check of {result.name}",
-        [*_contents(result), *_skipped(result), *_copies(result), *_findings(result)],
+        [*_contents(result), *_skipped(result), *_copies(result), *_findings(result), *_clean(result)],
     )
 
 
@@ -47,7 +47,7 @@ def _skipped(result: Check) -> Iterator[Block]:
 def _copies(result: Check) -> Iterator[Block]:
     yield Heading("Copies")
     if not result.copy_groups and not result.leaked:
-        yield Paragraph("No exact or near copies.")
+        yield Paragraph("No copies were found.")
         return
     counts = {
         "Repeats within train": result.copies.within_train,
@@ -55,7 +55,10 @@ def _copies(result: Check) -> Iterator[Block]:
         "Test images also in train": result.copies.across_splits,
         "Images also in another class": result.copies.across_classes,
     }
-    yield Table(("", "Exact", "Near"), [(name, f"{n.exact:,}", f"{n.near:,}") for name, n in counts.items()])
+    yield Table(
+        ("", "Exact", "Near or augmented"),
+        [(name, f"{n.exact:,}", f"{n.near:,}") for name, n in counts.items()],
+    )
     rows = [_group_row(number, group) for number, group in enumerate(result.copy_groups[:_LISTED], 1)]
     yield Gallery("Two images of each of the first groups", result.copy_pictures)
     yield Table(("#", "Kind", "Images"), rows, terminal_rows=5)
@@ -77,6 +80,25 @@ def _group_row(number: int, group: CopyGroup) -> tuple[str, str, str]:
 def _pointer(count: int, shown: int, things: str) -> Iterator[Block]:
     if count > shown:
         yield Paragraph(f"--json lists all {count:,} {things}.")
+
+
+def _clean(result: Check) -> Iterator[Block]:
+    if not (clean := result.clean):
+        return
+    yield Heading("Clean table")
+    split = f"{counted(clean.moved, 'test image')} with a copy or a group in train moved there"
+    yield Table(
+        (),
+        [
+            ("Wrote", clean.path),
+            ("Images", f"{clean.n_train:,} train, {clean.n_test:,} test"),
+            ("Split", "held out anew, since most of the test split leaked" if clean.new_split else split),
+            (
+                "Left out",
+                f"{counted(clean.repeats, 'exact repeat')}, and {clean.conflicts:,} with conflicting labels",
+            ),
+        ],
+    )
 
 
 def _findings(result: Check) -> Iterator[Block]:
