@@ -34,7 +34,7 @@ def _contents(result: Check) -> Iterator[Block]:
     rows = [(each.name, f"{each.n_train:,}", f"{each.n_test:,}") for each in result.class_counts]
     yield Table(("Class", "Train", "Test"), rows, terminal_rows=25)
     shown = len(result.class_pictures)
-    yield Gallery(f"One image from each of {shown} classes, as a net sees it", result.class_pictures)
+    yield Gallery(f"One image from each of {shown} classes, at 32 px", result.class_pictures)
 
 
 def _skipped(result: Check) -> Iterator[Block]:
@@ -60,9 +60,9 @@ def _copies(result: Check) -> Iterator[Block]:
         [(name, f"{n.exact:,}", f"{n.near:,}") for name, n in counts.items()],
     )
     rows = [_group_row(number, group) for number, group in enumerate(result.copy_groups[:_LISTED], 1)]
-    yield Gallery("Two images of each of the first groups", result.copy_pictures)
+    yield Gallery("Two images of each of the first sets of copies", result.copy_pictures)
     yield Table(("#", "Kind", "Images"), rows, terminal_rows=5)
-    yield from _pointer(len(result.copy_groups), 5, "groups")
+    yield from _pointer(len(result.copy_groups), 5, "sets of copies")
 
 
 def _group_row(number: int, group: CopyGroup) -> tuple[str, str, str]:
