@@ -59,6 +59,10 @@ class Aligner:
             self.coarse[some] = _detail(planes, inner=1.2, outer=3.0, window=3.0, noise=2.0)
             self.fine[some] = _detail(planes, inner=0.7, outer=1.0, window=1.2, noise=0.3)
 
+    def detailed_share(self, rows: Rows) -> Floats:
+        """About how much of each image's middle has any detail."""
+        return np.square(self.fine[rows, 4:-4, 4:-4], dtype=np.float32).mean(axis=(1, 2)) / _UNIT**2
+
     def rough_mismatch(self, first: Rows, second: Rows, warps: Floats) -> Floats:
         """A quick look at warps that are only guesses."""
         return _Overlay(self.coarse, first, second, spacing=9).mismatch(warps)

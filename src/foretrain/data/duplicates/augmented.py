@@ -19,14 +19,14 @@ from foretrain.data.sources.listing import Rows
 
 ALWAYS_SEARCHED = 2000  # images
 
-# A pair's mismatch must lie below both of these.
+# The limit on a pair's mismatch.
 _MAX_MISMATCH = 0.09
 _SYMMETRY_SHARE = 0.3  # of the mismatch between either image and its own mirror image
 _LEAST_ASYMMETRY = 0.05  # below it, an image is too plain to be told from its look-alikes
+_DETAILED_SHARE = 0.35  # of an image; a dot or a stroke fills less, and must match more closely
 
 # Shares of that limit. Only sure pairs count, unless enough of them show that the dataset was augmented.
 _SURE, _SURE_IF_UNMOVED = 0.65, 0.16
-_ON_GRID = 0.5  # a pair that was not resampled has lost no detail
 _AUGMENTED_SHARE = 0.05  # of the images, with a sure copy that was resampled
 
 _PLAIN_FLIP = 0.006  # a mismatch that suffices however plain the image
@@ -116,23 +116,30 @@ class _Search:
     def _confirmed(self, first: Rows, second: Rows, guesses: Floats) -> NDArray[np.int64]:
         warps, mismatch = self.aligner.align(first, second, guesses)
         close = mismatch < _MAX_MISMATCH * self.leniency
-        first, second, warps, mismatch = first[close], second[close], warps[close], mismatch[close]
-        asymmetry = self._asymmetry(np.union1d(first, second))[[first, second]].min(axis=0)
-        share = mismatch / (np.clip(_SYMMETRY_SHARE * asymmetry, 1e-6, _MAX_MISMATCH) * self.leniency)
+        ends, warps, mismatch = np.stack([first, second])[:, close], warps[close], mismatch[close]
+        limits = self._limits(np.unique(ends))[ends].min(axis=0) * self.leniency
 
         linear = warps[:, :2, :2]
         most, least = np.linalg.svd(linear, compute_uv=False).T
         plausible = (most < _MOST_ZOOM) & (least > 1 / _MOST_ZOOM) & (most < _MOST_STRETCH * least)
-        # Other shots from a fixed camera are upright, and look-alikes such as solar cells lie on one grid.
         unturned = np.abs(linear[:, 1, 0] - linear[:, 0, 1]) < 2 * math.radians(2)
         upright = unturned & (linear.diagonal(axis1=1, axis2=2) > 0).all(axis=1)
         on_grid = np.abs(linear - linear.round()).max(axis=(1, 2)) < 0.03
-        centred = (np.abs(warps[:, :2, 2]) < 0.7).all(axis=1)
-        flipped = on_grid & centred & ~upright & (mismatch < _PLAIN_FLIP)
+        flipped = on_grid & ~upright & (np.abs(warps[:, :2, 2]) < 0.7).all(axis=1)
+        # Other shots from a fixed camera are upright, and look-alikes such as solar cells lie on one grid.
+        unmoved = upright | (on_grid & ~flipped)
 
-        likely = plausible & (asymmetry > _LEAST_ASYMMETRY) & (share < np.where(on_grid, _ON_GRID, 1))
-        sure = share < np.where(upright | on_grid, _SURE_IF_UNMOVED, _SURE)
-        return np.stack([first, second, sure | flipped, ~on_grid])[:, likely | flipped]
+        plain_flip = flipped & (mismatch < _PLAIN_FLIP)
+        sure = plain_flip | (mismatch < limits * np.where(unmoved, _SURE_IF_UNMOVED, _SURE))
+        return np.vstack([ends, sure, ~on_grid])[:, plain_flip | (plausible & (mismatch < limits))]
+
+    def _limits(self, rows: Rows) -> Floats:
+        """The mismatch that a copy of each of these images stays below. Plain images allow less."""
+        limits = np.zeros(self.count, np.float32)
+        asymmetry = self._asymmetry(rows)[rows]
+        limits[rows] = np.minimum(_MAX_MISMATCH, _SYMMETRY_SHARE * asymmetry) * (asymmetry > _LEAST_ASYMMETRY)
+        limits[rows] *= np.minimum(1, self.aligner.detailed_share(rows) / _DETAILED_SHARE) ** 2
+        return limits
 
     def _candidates(self, among: Rows) -> tuple[Rows, Rows, Floats]:
         """The few most promising pairs of each image, with a first guess at each one's warp."""
