@@ -18,8 +18,10 @@ from PIL import Image, ImageEnhance, ImageOps
 
 import foretrain
 from benchmarks.augmenting import CORNERS, augmented
+from foretrain.core.progress import silent
 from foretrain.data.dataset import Dataset, Split
 from foretrain.data.duplicates.search import find_copies, leaked_rows
+from foretrain.data.leaks import without_leaks
 
 RESULTS = Path(__file__).parent / "results"
 PLANTED = 300
@@ -134,20 +136,20 @@ def measure_forecast(folder: Path) -> Row:
     )
     labels = labels[sources]
 
-    def split(held: np.ndarray) -> tuple:
-        return list(files[~held]), labels[~held], list(files[held]), labels[held]
-
-    at_random = split(np.arange(len(files)) % 5 == 0)
-    cases = {
-        "honest": (split(sources % 5 == 0), False),
-        "split_at_random": (at_random, False),
-        "no_split": ((list(files), labels), False),
-        "leaks_kept": (at_random, True),
-    }
-    return {
-        name: round(foretrain.estimate(data, keep_leaked=keep, pretrained=False).accuracy.value, 3)
-        for name, (data, keep) in cases.items()
-    }
+    rows, result = np.arange(len(files)), {}
+    for name, held in {
+        "honest": sources % 5 == 0,
+        "split_at_random": rows % 5 == 0,
+        "no_split": rows < 0,
+    }.items():
+        test = (list(files[held]), labels[held]) if held.any() else None
+        data = foretrain.load((list(files[~held]), labels[~held]), test=test)
+        fair, _, _ = without_leaks(data, keep=False, seed=0, progress=silent)
+        listed = np.append(sources[~held], sources[held])
+        missed = np.isin(listed[fair.test.origin.rows], listed[fair.train.origin.rows]).mean()
+        result[name] = round(foretrain.estimate(data, pretrained=False).accuracy.value, 3)
+        result[f"{name}_copies_scored"] = round(missed, 3)
+    return result
 
 
 def main() -> None:

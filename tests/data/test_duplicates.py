@@ -56,7 +56,8 @@ def test_look_alikes_are_not_copies():
     parts = (X[:2].repeat(200, axis=0) + rng.normal(0, 6, (400, 32, 32, 3))).clip(0, 255).astype(np.uint8)
     assert len(set(groups_of(parts, np.zeros(400, int)))) == 400
     data = digits()
-    assert len(set(copy_groups(data.train))) >= 0.995 * len(data.train.labels)
+    assert len(set(copy_groups(data.train))) >= 0.99 * len(data.train.labels)
+    assert leaked_rows(data).sum() <= 1
 
 
 def test_one_shape_in_other_colours_and_flat_images_are_not_near_copies():

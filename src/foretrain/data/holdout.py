@@ -71,8 +71,7 @@ def hold_out_for_test(
     pool: Split, wanted: Integers, group_column: str, rng: np.random.Generator, progress: Progress
 ) -> tuple[NDArray[np.bool_], Finding]:
     """A mask of the test rows, and what to say of it. It parts groups, then copies, only if it must."""
-    # Lenient, so that no borderline pair is parted here and then called a leak.
-    copies = copy_groups(pool, progress, leniency=1.2)
+    copies = copy_groups(pool, progress)
     start = f"There is no test split, so about {TEST_SHARE:.0%} of each class was held out at random"
     held = hold_out(pool.labels, linked(copies, pool.groups), wanted, rng)
     if held.any() and pool.groups is None:

@@ -68,10 +68,11 @@ class Aligner:
         return _Overlay(self.coarse, first, second, spacing=9).mismatch(warps)
 
     def align(self, first: Rows, second: Rows, warps: Floats) -> tuple[Floats, Floats]:
-        """The refined warps, and 1 less the correlation of the fine detail. That is 1 where no warp fits."""
+        """The refined warps, and 1 less the correlation of the fine detail. It is above 1 if none fits."""
         coarse = _Overlay(self.coarse, first, second, spacing=4)
-        warps, mismatch = coarse.refined(warps, steps=4), np.ones(len(warps), np.float32)
-        hopeful = coarse.mismatch(warps) < _HOPELESS
+        warps = coarse.refined(warps, steps=4)
+        mismatch = 1 + coarse.mismatch(warps)
+        hopeful = mismatch < 1 + _HOPELESS
         fine = _Overlay(self.fine, first[hopeful], second[hopeful], spacing=2)
         warps[hopeful] = fine.refined(warps[hopeful], steps=2)
         mismatch[hopeful] = fine.mismatch(warps[hopeful])

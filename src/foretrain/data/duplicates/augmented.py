@@ -17,7 +17,7 @@ from foretrain.data.duplicates.near import Floats, Images
 from foretrain.data.duplicates.neighbours import Pairs, connected
 from foretrain.data.sources.listing import Rows
 
-ALWAYS_SEARCHED = 2000  # images
+_ALWAYS_SEARCHED = 2000  # images
 
 # The limit on a pair's mismatch.
 _MAX_MISMATCH = 0.09
@@ -28,6 +28,7 @@ _DETAILED_SHARE = 0.35  # of an image; a dot or a stroke fills less, and must ma
 # Shares of that limit. Only sure pairs count, unless enough of them show that the dataset was augmented.
 _SURE, _SURE_IF_UNMOVED = 0.65, 0.16
 _AUGMENTED_SHARE = 0.05  # of the images, with a sure copy that was resampled
+_MOSTLY_AUGMENTED = 0.5  # then an image with no copy probably has one that was missed
 
 _PLAIN_FLIP = 0.006  # a mismatch that suffices however plain the image
 _MOST_ZOOM, _MOST_STRETCH = 1.6, 1.4
@@ -44,9 +45,10 @@ def augmented_pairs(
     """Enough pairs to link up all copies, and how many images were searched. Rows run on through `parts`.
 
     Unless it is `thorough`, the search of a large dataset ends with a sample that shows next to no copies.
+    A `leniency` above 1 is for a hold-out, to which a false pair does no harm.
     """
     classes = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
-    if len(labels) > ALWAYS_SEARCHED and not thorough:
+    if len(labels) > _ALWAYS_SEARCHED and not thorough:
         sample = _sample(parts, classes)
         pairs = _pairs(parts, sample, progress, 1.0)
         if len(pairs[0]) < _TELLING_PAIRS:
@@ -66,7 +68,7 @@ def _taken(parts: list[Images], rows: Rows) -> Images:
 def _sample(parts: list[Images], classes: list[Rows]) -> list[Rows]:
     """Some images of some classes. Their number grows as a square root, which keeps the chance of a pair."""
     total = sum(map(len, classes))
-    size = room = max(ALWAYS_SEARCHED // 3, 3 * math.isqrt(total))
+    size = room = max(_ALWAYS_SEARCHED // 3, 3 * math.isqrt(total))
     # Images of like brightness, which a flip keeps, hold more pairs than images at random.
     centres = np.concatenate([part[:, 15:17, 15:17, 1].sum(axis=(1, 2)) for part in parts])
     sample = []
@@ -80,17 +82,21 @@ def _sample(parts: list[Images], classes: list[Rows]) -> list[Rows]:
 
 
 def _pairs(parts: list[Images], classes: list[Rows], progress: Progress, leniency: float) -> Pairs:
-    found, done, total = [np.empty((4, 0), np.int64)], 0, sum(map(len, classes))
+    found, done, total = [np.empty((5, 0), np.int64)], 0, sum(map(len, classes))
     for rows in classes:
         progress("Looking for augmented copies", done, total)
         done += len(rows)
         if len(rows) > 1:
-            first, second, *marks = _Search(_taken(parts, rows), leniency).links()
-            found.append(np.stack([rows[first], rows[second], *marks]))
-    first, second, sure, resampled = np.concatenate(found, axis=1)
-    telling = (sure & resampled) > 0
-    augmented = len(np.union1d(first[telling], second[telling])) >= _AUGMENTED_SHARE * total
-    return (first, second) if augmented else (first[sure > 0], second[sure > 0])
+            links = _Search(_taken(parts, rows), leniency).links()
+            found.append(np.vstack([rows[links[:2]], links[2:]]))
+    links = np.concatenate(found, axis=1)
+    confirmed, sure, resampled = links[2:] > 0
+    share = len(np.unique(links[:2, sure & resampled])) / max(total, 1)
+    if share < _AUGMENTED_SHARE:
+        links = links[:, sure]
+    elif leniency == 1 or share < _MOSTLY_AUGMENTED:
+        links = links[:, confirmed]
+    return links[0], links[1]
 
 
 class _Search:
@@ -101,22 +107,28 @@ class _Search:
         self.count, self.leniency = len(images), leniency
 
     def links(self) -> NDArray[np.int64]:
-        """(4, pairs): the two rows, whether the match is sure, and whether one image was resampled."""
-        among, found = np.arange(self.count), []
-        while True:
-            found.append(self._confirmed(*self._candidates(among)))
-            # Close copies take up each other's few candidates, and can hide a further one.
-            among, before = (
-                np.unique(connected(self.count, [(each[0], each[1]) for each in found])),
-                len(among),
-            )
-            if len(among) >= _AGAIN * before:
-                return np.concatenate(found, axis=1)
+        """(5, pairs): the two rows, and whether the pair is confirmed, is sure, and was resampled.
 
-    def _confirmed(self, first: Rows, second: Rows, guesses: Floats) -> NDArray[np.int64]:
-        warps, mismatch = self.aligner.align(first, second, guesses)
+        A pair that is not confirmed joins an image with no copy to its closest match.
+        """
+        among, found, closest = np.arange(self.count), [], None
+        while True:
+            first, second, guesses = self._candidates(among)
+            ends, (warps, mismatch) = np.stack([first, second]), self.aligner.align(first, second, guesses)
+            if closest is None:
+                best = firsts_of_each(ends.ravel(), np.argsort(np.tile(mismatch, 2), kind="stable"))
+                closest = ends.ravel()[best], ends[::-1].ravel()[best]
+            found.append(self._confirmed(ends, warps, mismatch))
+            groups = connected(self.count, [(each[0], each[1]) for each in found])
+            # Close copies take up each other's few candidates, and can hide a further one.
+            among, before = np.unique(groups), len(among)
+            if len(among) >= _AGAIN * before:
+                alone = np.stack(closest)[:, np.bincount(groups)[groups[closest[0]]] == 1]
+                return np.hstack([*found, np.pad(alone, [(0, 3), (0, 0)])])
+
+    def _confirmed(self, ends: Rows, warps: Floats, mismatch: Floats) -> NDArray[np.int64]:
         close = mismatch < _MAX_MISMATCH * self.leniency
-        ends, warps, mismatch = np.stack([first, second])[:, close], warps[close], mismatch[close]
+        ends, warps, mismatch = ends[:, close], warps[close], mismatch[close]
         limits = self._limits(np.unique(ends))[ends].min(axis=0) * self.leniency
 
         linear = warps[:, :2, :2]
@@ -131,7 +143,8 @@ class _Search:
 
         plain_flip = flipped & (mismatch < _PLAIN_FLIP)
         sure = plain_flip | (mismatch < limits * np.where(unmoved, _SURE_IF_UNMOVED, _SURE))
-        return np.vstack([ends, sure, ~on_grid])[:, plain_flip | (plausible & (mismatch < limits))]
+        confirmed = plain_flip | (plausible & (mismatch < limits))
+        return np.vstack([ends, confirmed, sure, ~on_grid])[:, confirmed]
 
     def _limits(self, rows: Rows) -> Floats:
         """The mismatch that a copy of each of these images stays below. Plain images allow less."""

@@ -24,6 +24,7 @@ Hashes = NDArray[np.uint64]
 # Beside decoding images of this size, a search of them all for augmented copies costs little.
 _PHOTO_SIDE = 64
 _MOST_PHOTOS = 10_000  # but for `check`, which searches any number
+_LENIENCY = 1.2  # so that a hold-out parts no borderline pair, which would then be called a leak
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,10 @@ def leaked_rows(dataset: Dataset, progress: Progress = silent) -> NDArray[np.boo
     return find_leaks(dataset, progress).rows.copy()
 
 
-def copy_groups(split: Split, progress: Progress = silent, *, leniency: float = 1.0) -> Rows:
-    """For each image, the first row among itself and its copies. `leniency` widens what is a copy."""
-    near = _Pool(split.images, progress).own_pairs(leniency)
-    augmented, _ = augmented_pairs([split.images], split.labels, progress, leniency=leniency)
+def copy_groups(split: Split, progress: Progress = silent) -> Rows:
+    """For each image, the first row among itself and all that a hold-out should keep with it."""
+    near = _Pool(split.images, progress).own_pairs(_LENIENCY)
+    augmented, _ = augmented_pairs([split.images], split.labels, progress, leniency=_LENIENCY)
     return connected(len(split.labels), [near, augmented, named_pairs([split.names], split.labels)])
 
 
