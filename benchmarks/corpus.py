@@ -2,6 +2,8 @@
 
 import csv
 import json
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -41,6 +43,16 @@ def read_rows(path: Path) -> list[dict[str, str]]:
 def read_lines(path: Path) -> list[dict]:
     """JSON Lines. A file of results that does not exist yet has none."""
     return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+
+def rewrite_table(page: str, name: str, rows: Sequence[Sequence[str]]) -> None:
+    """Replaces the table after `<!-- name -->` in a page of docs/. The first row names the columns."""
+    header, *body = (f"| {' | '.join(row)} |" for row in rows)
+    table = "\n".join([f"<!-- {name} -->\n", header, "|---" * len(rows[0]) + "|", *body, "\n<!-- end -->"])
+    path = Path(__file__).parents[1] / "docs" / page
+    path.write_text(
+        re.sub(f"<!-- {name} -->.*?<!-- end -->", lambda _: table, path.read_text(), flags=re.DOTALL)
+    )
 
 
 def read_references(corpus: Path) -> dict[str, float]:

@@ -21,3 +21,29 @@ def command(monkeypatch, capsys):
         return (stop.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def random_weights(tmp_path_factory):
+    """Makes a file of random weights for a timm net, so that no test needs the network."""
+    folder = tmp_path_factory.mktemp("weights")
+
+    def file(name, seed=0):
+        import safetensors.torch
+        import timm
+        import torch
+
+        path = folder / f"{name}.{seed}.safetensors"
+        if not path.exists():
+            with torch.random.fork_rng([]):
+                torch.manual_seed(seed)
+                net = timm.create_model(name)
+                for layer in net.modules():  # as in a trained net, no norm is the identity or zero
+                    if isinstance(layer, torch.nn.BatchNorm2d):
+                        for tensor in layer.weight, layer.running_var:
+                            torch.nn.init.uniform_(tensor, 0.5, 1.5)
+                        torch.nn.init.normal_(layer.running_mean, std=0.1)
+            safetensors.torch.save_file(net.state_dict(), path)
+        return path
+
+    return file

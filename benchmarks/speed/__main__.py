@@ -9,18 +9,16 @@ import argparse
 import csv
 import importlib
 import os
-import re
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.corpus import RESULTS, read_rows
+from benchmarks.corpus import RESULTS, read_rows, rewrite_table
 from benchmarks.speed.cases import Job
 
 AREAS = ("forecast", "data", "scores", "search", "models", "ensemble")
 TABLE = RESULTS / "speed.csv"
-PAGE = Path(__file__).parents[2] / "docs" / "benchmarks.md"
 _COLUMNS = ("area", "job", "input", "seconds", "megabytes", "peer", "peer_seconds")
 _REPEATED_UNDER = 6.0  # seconds
 
@@ -53,18 +51,18 @@ def measure_area(area: str, shared: Path) -> list[dict[str, object]]:
     return rows
 
 
-def markdown(rows: list[dict[str, str]]) -> str:
+def table(rows: list[dict[str, str]]) -> list[list[str]]:
     def figure(number: float) -> str:
         return f"{number:,.0f}" if number >= 100 else f"{number:#.2g}" if number < 10 else f"{number:.0f}"
 
-    lines = ["| Job | Input | Seconds | Peak MB | Peer | Its seconds | Times faster |", "|---" * 7 + "|"]
+    lines = [["Job", "Input", "Seconds", "Peak MB", "Peer", "Its seconds", "Times faster"]]
     for row in rows:
         seconds, peer = float(row["seconds"]), float(row["peer_seconds"] or 0)
         memory = row["megabytes"] and figure(float(row["megabytes"]))
         against = [row["peer"], figure(peer), figure(peer / seconds)] if peer else [""] * 3
         job = row["job"] if "`" in row["job"] else f"`{row['job']}`"
-        lines.append(f"| {' | '.join([job, row['input'], figure(seconds), memory, *against])} |")
-    return "\n".join(lines)
+        lines.append([job, row["input"], figure(seconds), memory, *against])
+    return lines
 
 
 def main() -> None:
@@ -77,8 +75,7 @@ def main() -> None:
         rows = sorted(kept + measure_area(area, options.data), key=lambda row: AREAS.index(row["area"]))
         with TABLE.open("w", newline="") as file:
             csv.writer(file, lineterminator="\n").writerows([_COLUMNS, *(row.values() for row in rows)])
-        table = f"<!-- speed -->\n\n{markdown(read_rows(TABLE))}\n\n<!-- end -->"
-        PAGE.write_text(re.sub("<!-- speed -->.*?<!-- end -->", table, PAGE.read_text(), flags=re.DOTALL))
+        rewrite_table("benchmarks.md", "speed", table(read_rows(TABLE)))
 
 
 if __name__ == "__main__":

@@ -31,7 +31,12 @@ def untrained_backbones(monkeypatch):
 
     create = timm.create_model
 
-    def untrained(name, pretrained):
+    def untrained(name, pretrained, **_):
+        with torch.random.fork_rng([]):
+            torch.manual_seed(0)
+            return random_weights(name)
+
+    def random_weights(name):
         with torch.device("meta"):  # timm's own initialisation is slow
             net = create(name, pretrained=False)
         for module in net.to_empty(device="cpu").modules():
@@ -45,6 +50,7 @@ def untrained_backbones(monkeypatch):
         return net
 
     monkeypatch.setattr(timm, "create_model", untrained)
+    monkeypatch.setattr("foretrain.difficulty.embeddings.published_weights", lambda name: None)
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ def new_training(seed=0, pixels=0, p=0.2):
 
 
 def finish(training, **options):
-    with run_to_end(training, **options) as spared:
+    with run_to_end(training, training.net, **options) as spared:
         return spared
 
 
@@ -49,7 +49,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(private_home):
 
 
 def test_the_checkpoint_stays_until_the_caller_has_stored_the_run():
-    with pytest.raises(KeyboardInterrupt), run_to_end(new_training()):
+    with pytest.raises(KeyboardInterrupt), run_to_end(training := new_training(), training.net):
         raise KeyboardInterrupt
     assert finish(new_training()) == 20
 

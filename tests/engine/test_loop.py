@@ -12,7 +12,7 @@ from foretrain.engine.batches import Augmentation, Examples, Standardisation, dr
 from foretrain.engine.devices import pick_device
 from foretrain.engine.loop import Training, advance_together
 from foretrain.engine.optimiser import Weights, _orthogonalised
-from foretrain.engine.recipes import PAPER, STANDARD
+from foretrain.engine.recipes import FINE_TUNE, PAPER, STANDARD
 from foretrain.nets.build import build
 from foretrain.nets.layers import Conv, Dropout, Flatten, Pool
 
@@ -81,9 +81,9 @@ def test_updates_match_pytorchs_optimizers(recipe):
     else:
         optimizer = torch.optim.RMSprop(theirs.parameters(), 0.5e-4)
     random = torch.Generator().manual_seed(0)
-    for _ in range(4):
+    for done in range(4):
         gradients = [torch.randn(parameter.shape, generator=random) for parameter in ours.parameters()]
-        flat.update(gradients, torch.tensor([0.5]))
+        flat.update(gradients, torch.tensor([0.5]), torch.tensor([done]))
         for parameter, gradient in zip(theirs.parameters(), gradients, strict=True):
             parameter.grad = gradient
         nn.utils.clip_grad_norm_(theirs.parameters(), recipe.clip or float("inf"))
@@ -142,3 +142,28 @@ def test_a_card_that_torch_has_no_kernels_for_is_passed_over(monkeypatch):
     assert pick_device() == CPU
     with pytest.raises(InputError, match="cannot run on cuda:0"):
         pick_device("cuda")
+
+
+def test_vectors_follow_pytorchs_adam_and_matrices_move_by_their_own_size():
+    ours = nn.Sequential(nn.Linear(12, 6), nn.LayerNorm(6))
+    theirs, flat = copy.deepcopy(ours), Weights(ours, FINE_TUNE)
+    vectors = [parameter for parameter in theirs.parameters() if parameter.ndim == 1]
+    optimizer, random = torch.optim.Adam(vectors, 1e-3, (0.9, 0.99)), torch.Generator().manual_seed(0)
+    for done in range(4):
+        before = ours[0].weight.detach().clone()
+        gradients = [torch.randn(parameter.shape, generator=random) for parameter in flat.parameters]
+        flat.update(gradients, torch.ones(1), torch.tensor([done]))
+        for parameter, gradient in zip(vectors, gradients, strict=False):
+            parameter.grad = gradient
+        optimizer.step()
+        assert 0.007 < (ours[0].weight - before).norm() / before.norm() < 0.012
+    torch.testing.assert_close(flat.parameters[:3], vectors)
+
+
+def test_large_images_are_shifted_and_flipped_like_small_ones():
+    image = np.random.default_rng(0).integers(256, size=(48, 48, 3), dtype="u1")
+    augment = Augmentation(FINE_TUNE, CPU, 48)
+    found = augment(torch.from_numpy(image).repeat(len(augment), 1, 1, 1), torch.arange(len(augment)))
+    padded = np.pad(image, ((3, 3), (3, 3), (0, 0)), "reflect")
+    crops = [padded[y : y + 48, x : x + 48] for y in range(7) for x in range(7)]
+    np.testing.assert_array_equal(found, crops + [crop[:, ::-1] for crop in crops])

@@ -205,13 +205,11 @@ def test_a_seed_repeats_and_progress_is_reported_to_the_end(capsys):
     assert capsys.readouterr() == ("", "")
 
 
-def test_pretrained_is_measured_on_the_originals(folder, monkeypatch):
+def test_pretrained_is_measured_on_the_originals(folder, monkeypatch, random_weights):
     from foretrain.forecast import pretrained
 
-    def brightness(backbone, *, side, device):
-        return lambda images, *_: np.array([np.mean(image, axis=(0, 1)) for image in images])
-
-    monkeypatch.setattr(pretrained, "Embedder", brightness)
+    monkeypatch.setattr(pretrained, "BACKBONE", "test_resnet.r160_in1k")
+    monkeypatch.setattr("foretrain.nets.pretrained._downloaded", random_weights)
     forecast = foretrain.estimate(folder, pretrained=True, **QUICK)
     assert 0.6 < forecast.pretrained.accuracy.value < 0.95  # the plain class, and a coin for the other two
     assert (forecast.pretrained.n_train, forecast.pretrained.side) == (forecast.dataset.n_train, 96)

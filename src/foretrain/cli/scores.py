@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-NoFlip = Annotated[bool, typer.Option("--no-flip", help="Never mirror an image: for digits, letters, signs.")]
+NoFlip = Annotated[bool, typer.Option("--no-flip", help="Never flip an image: for digits, letters, signs.")]
 
 
 @command(app, *READING, *COMPUTING, *SHOWING)

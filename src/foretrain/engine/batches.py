@@ -4,13 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+import xxhash
 from numpy.typing import NDArray
 from torch import Tensor
 
+from foretrain.data.images.preprocessing import SIDE
 from foretrain.engine.devices import fast_dtype
 from foretrain.engine.recipes import Recipe
+from foretrain.engine.spill import Images, SpilledImages
 
 _STATISTICS_SAMPLE = 2000
+_PLANNED_SAMPLES = 2**21  # drawn at once, which bounds the memory of a long run
+_STAGED_BYTES, _LEAST_STAGED = 2**26, 256
 
 
 @dataclass(frozen=True)
@@ -32,39 +37,78 @@ class Standardisation:
 
 
 class Standardiser:
-    """uint8 pixels (N, 32, 32, 3) on a device to a net's input (N, 3, 32, 32), channels last in memory."""
+    """Pixels (N, side, side, 3) from 0 to 255 to a net's input (N, 3, side, side), channels last.
 
-    def __init__(self, standardisation: Standardisation, device: torch.device) -> None:
-        self.device = device
-        self._dtype = fast_dtype(device)
+    Unless `precise`, the net then computes in the device's fast type.
+    """
+
+    def __init__(
+        self,
+        standardisation: Standardisation,
+        device: torch.device,
+        side: int = SIDE,
+        *,
+        precise: bool = False,
+    ) -> None:
+        self.standardisation, self.device, self.side = standardisation, device, side
+        self.dtype = torch.float32 if precise else fast_dtype(device)
         # Tiled along a row of pixels: broadcasting over three channels alone does not vectorise.
-        self._scale = 1 / torch.tensor(standardisation.deviation * 32, device=device)
-        self._offset = -torch.tensor(standardisation.mean * 32, device=device) * self._scale
+        self._scale = 1 / torch.tensor(standardisation.deviation * side, device=device)
+        self._offset = -torch.tensor(standardisation.mean * side, device=device) * self._scale
 
     def __call__(self, pixels: Tensor) -> Tensor:
-        rows = torch.addcmul(self._offset, pixels.reshape(-1, 32 * 3).float(), self._scale)
-        return rows.to(self._dtype).view(-1, 32, 32, 3).permute(0, 3, 1, 2)
+        rows = torch.addcmul(self._offset, pixels.reshape(-1, self.side * 3).float(), self._scale)
+        return rows.to(self.dtype).view(-1, self.side, self.side, 3).permute(0, 3, 1, 2)
 
 
 class Examples:
-    """Images and labels, copied to the device once and shared by any number of runs."""
+    """Images and labels on the device, which any number of runs may share.
+
+    Of images that were spilled to disk, the device holds only the `capacity` that one run will see next.
+    By default the pixels are standardised by their own statistics.
+    """
 
     def __init__(
-        self, images: NDArray[np.uint8], labels: NDArray[np.int64], device: torch.device, classes: int = 0
+        self,
+        images: Images,
+        labels: NDArray[np.int64],
+        device: torch.device,
+        classes: int = 0,
+        standardisation: Standardisation | None = None,
     ) -> None:
-        self.device, self.classes = device, classes
-        self.images = on_device(images, device)
-        self.labels = on_device(labels, device).long()
-        self.standardisation = Standardisation.of(images)
-        self.standardise = Standardiser(self.standardisation, device)
+        self.source, self.source_labels, self.device, self.classes = images, labels, device, classes
+        self.side, self.capacity = images.shape[1], _PLANNED_SAMPLES
+        if isinstance(images, SpilledImages):
+            self.capacity = max(_LEAST_STAGED, _STAGED_BYTES // (3 * self.side**2))
+            images, labels = (
+                np.empty((self.capacity, *images.shape[1:]), np.uint8),
+                np.empty(self.capacity, np.int64),
+            )
+        self.images, self.labels = on_device(images, device), on_device(labels, device).long()
+        self.standardisation = standardisation or Standardisation.of(images)
+        self.standardise = Standardiser(self.standardisation, device, self.side)
 
     def __len__(self) -> int:
-        return len(self.labels)
+        return len(self.source_labels)
+
+    def staged(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Where `images` and `labels` hold these rows of the source, until the next call."""
+        if not isinstance(self.source, SpilledImages):
+            return rows
+        self.images[: len(rows)] = torch.from_numpy(self.source[rows])
+        self.labels[: len(rows)] = torch.from_numpy(self.source_labels[rows])
+        return np.arange(len(rows))
 
     def priors(self) -> Tensor:
         """Each class's share. One with no image counts as having one, which keeps its logarithm finite."""
-        counts = self.labels.bincount(minlength=self.classes).clamp(min=1)
-        return counts / counts.sum()
+        counts = np.bincount(self.source_labels, minlength=self.classes).clip(1)
+        return torch.tensor(counts / counts.sum(), dtype=torch.float32, device=self.device)
+
+    def digest(self) -> str:
+        digest = xxhash.xxh3_128(self.source_labels.astype(np.int64).tobytes())
+        for start in range(0, len(self), _LEAST_STAGED):
+            digest.update(np.ascontiguousarray(self.source[start : start + _LEAST_STAGED]).data)
+        return digest.hexdigest()
 
 
 def on_device(array: NDArray[np.generic] | Tensor, device: torch.device) -> Tensor:
@@ -75,31 +119,37 @@ def on_device(array: NDArray[np.generic] | Tensor, device: torch.device) -> Tens
 
 
 class Augmentation:
-    """Every variant that a recipe allows, as a table of each pixel's source: one gather does a batch."""
+    """Every shift and flip that a recipe allows, as each pixel's source: one gather does a batch."""
 
-    def __init__(self, recipe: Recipe, device: torch.device) -> None:
-        shifted = torch.arange(32) + torch.arange(-recipe.shift, recipe.shift + 1)[:, None]
+    def __init__(self, recipe: Recipe, device: torch.device, side: int = SIDE) -> None:
+        reach, last = recipe.shift * side // SIDE, side - 1
+        shifted = torch.arange(side, device=device) + torch.arange(-reach, reach + 1, device=device)[:, None]
         ys = shifted.repeat_interleave(len(shifted), 0)
         xs = shifted.repeat(len(shifted), 1)
-        if recipe.flip:  # mirrored variants are the second half
+        if recipe.flip:  # flipped variants are the second half
             ys, xs = ys.repeat(2, 1), torch.cat([xs, xs.flip(1)])
-        rows, columns = (31 - (31 - places.abs()).abs() for places in (ys, xs))
-        self._sources = (rows[:, :, None] * 32 + columns[:, None, :]).flatten(1).to(device)
+        rows, self._columns = (last - (last - places.abs()).abs() for places in (ys, xs))
+        self._row_starts = rows * side
+        # A whole table saves a step three kernels, but would take gigabytes at 224 px.
+        self._table = self._sources(torch.arange(len(self), device=device)) if side == SIDE else None
         self._masks: Tensor | None = None
         if recipe.edges == "black":
-            inside = (rows == ys)[:, :, None] & (columns == xs)[:, None, :]
-            self._masks = inside.flatten(1).repeat_interleave(3, 1).byte().to(device)
+            inside = (rows == ys)[:, :, None] & (self._columns == xs)[:, None, :]
+            self._masks = inside.flatten(1).repeat_interleave(3, 1).byte()
 
     def __len__(self) -> int:
-        return len(self._sources)
+        return len(self._columns)
 
     def __call__(self, pixels: Tensor, variants: Tensor) -> Tensor:
-        """uint8 (N, 32, 32, 3), and one variant for each image."""
-        sources = self._sources.index_select(0, variants)[:, :, None].expand(-1, -1, 3)
-        moved = pixels.view(-1, 32 * 32, 3).gather(1, sources).flatten(1)
+        """uint8 (N, side, side, 3), and one variant for each image."""
+        sources = self._sources(variants) if self._table is None else self._table.index_select(0, variants)
+        moved = pixels.view(len(pixels), -1, 3).gather(1, sources[:, :, None].expand(-1, -1, 3)).flatten(1)
         if self._masks is not None:
             moved *= self._masks.index_select(0, variants)
-        return moved.view(-1, 32, 32, 3)
+        return moved.view(pixels.shape)
+
+    def _sources(self, variants: Tensor) -> Tensor:
+        return (self._row_starts[variants][:, :, None] + self._columns[variants][:, None, :]).flatten(1)
 
 
 def draw_samples(seed: int, size: int, variants: int, start: int, stop: int) -> NDArray[np.int64]:

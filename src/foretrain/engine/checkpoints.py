@@ -21,19 +21,24 @@ _ABANDONED_SECONDS = 30 * 24 * 3600
 
 @contextmanager
 def run_to_end(
-    training: Training, *, checkpoints: bool = True, progress: Progress = silent, stage: str = "Training"
+    training: Training,
+    net: object,
+    *,
+    checkpoints: bool = True,
+    progress: Progress = silent,
+    stage: str = "Training",
 ) -> Iterator[int]:
     """Finish a new `training`, from where an identical one was stopped. Yields the steps that this spared.
 
     A checkpoint lies in the cache under a digest of all that decides the run, so it is never taken for
-    another's. It goes only when the block ends well, so test and store the run inside it. Where the cache
-    cannot be written, the run goes on without.
+    another's; `net` tells its net and first weights from others. It goes only when the block ends well, so
+    test and store the run inside it. Where the cache cannot be written, the run goes on without.
     """
     if not checkpoints:
         _advance(training, None, progress, stage)
         yield 0
         return
-    path = cache_folder() / "checkpoints" / f"{_digest(training)}.safetensors"
+    path = cache_folder() / "checkpoints" / f"{_digest(training, net)}.safetensors"
     with suppress(OSError, SafetensorError):
         state = safetensors.torch.load(path.read_bytes())  # not mapped, or Windows could not replace the file
         if state.keys() == training.state().keys():
@@ -60,10 +65,6 @@ def _advance(training: Training, path: Path | None, progress: Progress, stage: s
             saved = time.monotonic()
 
 
-def _digest(training: Training) -> str:
-    settings = __version__, training.net, training.recipe, training.steps, training.seed
-    digest = hashlib.sha256(repr(settings).encode())
-    # The first weights too, since one architecture can start from several pretrained ones.
-    for tensor in training.examples.images, training.examples.labels, *training.net.state_dict().values():
-        digest.update(tensor.cpu().contiguous().numpy().reshape(-1).data)
-    return digest.hexdigest()[:32]
+def _digest(training: Training, net: object) -> str:
+    settings = __version__, net, training.recipe, training.steps, training.seed, training.examples.digest()
+    return hashlib.sha256(repr(settings).encode()).hexdigest()[:32]

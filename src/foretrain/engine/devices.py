@@ -1,5 +1,7 @@
 """Which device to train on, and in what precision."""
 
+import ctypes
+import platform
 import re
 import warnings
 from collections.abc import Callable, Iterator
@@ -11,7 +13,8 @@ import torch
 
 from foretrain.core.errors import InputError
 
-_ALWAYS_FREE = 2**29  # bytes
+_ALWAYS_FREE = _KEPT_BYTES = 2**29
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 _SMALLER = "Choose a smaller net or image size, or a machine with more memory."
 
 
@@ -71,6 +74,13 @@ def check_memory(needed: int, device: torch.device) -> None:
     )
 
 
+def keep_freed_memory() -> None:
+    """Stops glibc from returning each large activation to the system, only to fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting in _M_MMAP_THRESHOLD, _M_TRIM_THRESHOLD:
+            ctypes.CDLL(None).mallopt(setting, _KEPT_BYTES)
+
+
 @contextmanager
 def out_of_memory_refused() -> Iterator[None]:
     try:
@@ -100,10 +110,9 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
-def mixed_precision(device: torch.device) -> torch.autocast:
+def mixed_precision(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     # A cast cached outside a CUDA graph would go stale inside it.
-    enabled = fast_dtype(device) is torch.bfloat16
-    return torch.autocast(device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
+    return torch.autocast(device.type, torch.bfloat16, enabled=dtype is torch.bfloat16, cache_enabled=False)
 
 
 def captured(work: Callable[[], None], device: torch.device) -> torch.cuda.CUDAGraph:

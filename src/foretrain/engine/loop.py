@@ -16,8 +16,8 @@ from foretrain.engine.kernels.fused import fused_forward
 from foretrain.engine.kernels.narrow_norm import with_narrow_norms
 from foretrain.engine.optimiser import Weights, initialise
 from foretrain.engine.recipes import Recipe
+from foretrain.engine.spill import Images
 
-_PLANNED_SAMPLES = 2**21  # drawn at once, which bounds the memory of a long run
 _SAMPLES_WORTH_TUNING = 5_000_000
 _GPU_LEAD = 256  # steps that the host may queue ahead, which keeps progress true and Ctrl-C prompt
 
@@ -58,12 +58,12 @@ class Training:
             self._forward = with_narrow_norms(self.net)
         elif self._tuned:
             self._forward = fused_forward(self.net)
-        self._augment = Augmentation(recipe, device)
+        self._augment = Augmentation(recipe, device, examples.side)
         self._priors = examples.priors() if recipe.balance else None
         self._paces = _paces(recipe, steps).to(device)
         self._hits = torch.zeros(steps, dtype=torch.int64, device=device)
         self._counter = torch.zeros(1, dtype=torch.int64, device=device)
-        plan_steps = min(steps, max(1, _PLANNED_SAMPLES // recipe.batch))
+        plan_steps = min(steps, max(1, examples.capacity // recipe.batch))
         self._plan = torch.empty(plan_steps, 2, recipe.batch, dtype=torch.int64, device=device)
         self._plan_start: int | None = None
         self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
@@ -95,18 +95,24 @@ class Training:
 
     def _live_state(self) -> dict[str, Tensor]:
         net = {f"net.{name}": tensor for name, tensor in self.net.state_dict().items()}
-        return {**net, "memory": self._weights.memory, "hits": self._hits, "counter": self._counter}
+        return {
+            **net,
+            "memory": self._weights.memory,
+            "squares": self._weights.squares,
+            "hits": self._hits,
+            "counter": self._counter,
+        }
 
     def _step(self) -> None:
         rows, variants = self._plan.index_select(0, self._counter % len(self._plan))[0]
         pixels = self._augment(self.examples.images.index_select(0, rows), variants)
         labels = self.examples.labels.index_select(0, rows)
-        with torch.enable_grad(), mixed_precision(self.device):
+        with torch.enable_grad(), mixed_precision(self.device, self.examples.standardise.dtype):
             inputs = self.examples.standardise(pixels)
             logits = self._forward(inputs).float()
             loss = self._cross_entropy(logits, labels) if self._loss is None else self._loss(logits, inputs)
         gradients = torch.autograd.grad(loss, self._weights.parameters)
-        self._weights.update(gradients, self._paces.index_select(0, self._counter))
+        self._weights.update(gradients, self._paces.index_select(0, self._counter), self._counter)
         self._hits.index_copy_(0, self._counter, (logits.argmax(1) == labels).sum(0, keepdim=True))
         self._counter += 1
 
@@ -127,6 +133,8 @@ class Training:
                 # Seeded by the step, so that dropout survives a resume.
                 torch.default_generator.manual_seed(self.seed * 2**20 + self.done)
                 self._step()
+            elif self.recipe.method != "scratch":
+                self._step()  # a graph cannot hold every timm net, since some wait for the host
             elif self._graph is None:
                 # An ordinary first step lets cuDNN pick its kernels: by trial, if the run is long.
                 with torch.backends.cudnn.flags(enabled=True, benchmark=self._tuned):
@@ -144,6 +152,7 @@ class Training:
         if start != self._plan_start:
             span = start * batch, (start + length) * batch
             drawn = draw_samples(self.seed, len(self.examples), len(self._augment), *span)
+            drawn[0] = self.examples.staged(drawn[0])
             self._plan.copy_(torch.from_numpy(drawn).view(2, length, batch).transpose(0, 1))
             self._plan_start = start
 
@@ -190,14 +199,19 @@ def _paces(recipe: Recipe, steps: int) -> Tensor:
 
 
 @torch.no_grad()
-def outputs(net: nn.Module, images: NDArray[np.uint8] | Tensor, standardise: Standardiser) -> Tensor:
-    """The float32 outputs for uint8 images (N, 32, 32, 3), on the device. Leaves the net in eval mode."""
+def outputs(net: nn.Module, images: Images | Tensor, standardise: Standardiser) -> Tensor:
+    """The float32 outputs for uint8 images (N, side, side, 3), on the device. Leaves the net in eval mode."""
     device = standardise.device
-    batch = 2048 if device.type == "cuda" else 256
+    batch = batch_size(device, standardise.side)
     net.eval()
-    with mixed_precision(device):
+    with mixed_precision(device, standardise.dtype):
         parts = [
             net(standardise(on_device(images[start : start + batch], device)))
             for start in range(0, len(images), batch)
         ]
     return torch.cat(parts).float()
+
+
+def batch_size(device: torch.device, side: int) -> int:
+    """For running a net without training it. A CPU is fastest on a batch that stays in its cache."""
+    return max(128, 2**21 // side**2) if device.type == "cuda" else max(2, 2**18 // side**2)

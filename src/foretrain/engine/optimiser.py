@@ -10,8 +10,8 @@ from foretrain.engine.devices import fast_dtype
 from foretrain.engine.recipes import Recipe
 
 _ALIGNMENT = 8  # elements; cuDNN's fast kernels want each tensor to start on a 16-byte boundary
-_RMSPROP_MEMORY = 0.99
-_RMSPROP_EPSILON = 1e-8
+_SQUARES_MEMORY = 0.99
+_EPSILON = 1e-8
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Jordan et al. 2024
 
 
@@ -36,9 +36,12 @@ class Weights:
     def __init__(self, net: nn.Module, recipe: Recipe) -> None:
         self.recipe = recipe
         self.parameters = [parameter for parameter in net.parameters() if parameter.requires_grad]
-        padded = sum(-(-parameter.numel() // _ALIGNMENT) * _ALIGNMENT for parameter in self.parameters)
-        self.values = self.parameters[0].new_zeros(padded)
+        if recipe.optimizer == "adam":  # the vectors come first, so that they are one slice
+            self.parameters.sort(key=lambda parameter: parameter.ndim > 1)
+        self.values = self.parameters[0].new_zeros(sum(map(_padded, self.parameters)))
         self.memory = torch.zeros_like(self.values)  # momentum, or RMSProp's mean square
+        vectors = [each for each in self.parameters if recipe.optimizer == "adam" and each.ndim == 1]
+        self.squares = self.values.new_zeros(sum(map(_padded, vectors)))  # Adam's
         self._gradient = torch.zeros_like(self.values)
         self._gradient_parts = self._parts(self._gradient)
         for parameter, part in zip(self.parameters, self._parts(self.values), strict=True):
@@ -46,7 +49,11 @@ class Weights:
         self._kernels = [
             (_as_matrix(parameter.data), _as_matrix(gradient))
             for parameter, gradient in zip(self.parameters, self._gradient_parts, strict=True)
-            if recipe.optimizer == "muon" and parameter.ndim == 4
+            if (recipe.optimizer, parameter.ndim) in (("muon", 4), ("adam", 4), ("adam", 2))
+        ]
+        # A pretrained matrix moves in proportion to the root mean square of its singular values.
+        self._sizes = [
+            torch.linalg.vector_norm(kernel) / min(kernel.shape) ** 0.5 for kernel, _ in self._kernels
         ]
         self._dtype = fast_dtype(self.values.device)
 
@@ -54,37 +61,55 @@ class Weights:
         parts, offset = [], 0
         for parameter in self.parameters:
             parts.append(vector.as_strided(parameter.shape, parameter.stride(), offset))
-            offset += -(-parameter.numel() // _ALIGNMENT) * _ALIGNMENT
+            offset += _padded(parameter)
         return parts
 
-    def update(self, gradients: Sequence[Tensor], pace: Tensor) -> None:
-        """One step at `pace` times the recipe's rates. Nothing here waits for the device."""
+    def update(self, gradients: Sequence[Tensor], pace: Tensor, done: Tensor) -> None:
+        """A step after `done` others, at `pace` times the rates. Nothing here waits for the device."""
         recipe, step = self.recipe, self._gradient
         torch._foreach_copy_(self._gradient_parts, list(gradients))
         if recipe.clip:
             step.mul_((recipe.clip / torch.linalg.vector_norm(step)).clamp_(max=1))
         if recipe.weight_decay:
             step.add_(self.values, alpha=recipe.weight_decay)
+        if recipe.optimizer == "adam":
+            vectors = step[: len(self.squares)]
+            self.squares.mul_(_SQUARES_MEMORY).addcmul_(vectors, vectors, value=1 - _SQUARES_MEMORY)
         if recipe.optimizer == "rmsprop":
-            self.memory.mul_(_RMSPROP_MEMORY).addcmul_(step, step, value=1 - _RMSPROP_MEMORY)
-            step.div_(self.memory.sqrt().add_(_RMSPROP_EPSILON))
+            self.memory.mul_(_SQUARES_MEMORY).addcmul_(step, step, value=1 - _SQUARES_MEMORY)
+            step.div_(self.memory.sqrt().add_(_EPSILON))
         else:
             torch.add(step, self.memory, alpha=recipe.momentum, out=self.memory)
             step.add_(self.memory, alpha=recipe.momentum)
-        for kernel, direction in self._kernels:
-            # With its norm held, Muon's rate is the same share of a kernel in every layer and step.
-            kernel.mul_(len(kernel) ** 0.5 / torch.linalg.vector_norm(kernel))
-            upright = _orthogonalised(direction.to(self._dtype))
-            direction.copy_(upright).mul_(recipe.matrix_rate / recipe.learning_rate)
+        if recipe.optimizer == "adam":
+            mean = self.memory[: len(self.squares)] * (
+                (1 - recipe.momentum) / (1 - recipe.momentum ** (done + 1))
+            )
+            deviation = (self.squares / (1 - _SQUARES_MEMORY ** (done + 1))).sqrt_()
+            step[: len(mean)] = mean / deviation.add_(_EPSILON)
+        for (kernel, direction), size in zip(self._kernels, self._sizes, strict=True):
+            direction.copy_(_orthogonalised(direction.to(self._dtype))).mul_(
+                recipe.matrix_rate / recipe.learning_rate
+            )
+            if recipe.optimizer == "adam":
+                direction.mul_(size)
+            else:  # with its norm held, Muon's rate is the same share of a kernel in every layer and step
+                kernel.mul_(len(kernel) ** 0.5 / torch.linalg.vector_norm(kernel))
         self.values.addcmul_(step, pace, value=-recipe.learning_rate)
 
 
+def _padded(parameter: Tensor) -> int:
+    return -(-parameter.numel() // _ALIGNMENT) * _ALIGNMENT
+
+
 def _as_matrix(kernel: Tensor) -> Tensor:
-    return kernel.permute(0, 2, 3, 1).view(len(kernel), -1)
+    return kernel if kernel.ndim == 2 else kernel.permute(0, 2, 3, 1).view(len(kernel), -1)
 
 
 def _orthogonalised(matrix: Tensor, iterations: int = 3) -> Tensor:
     """Pushes every singular value towards 1."""
+    if len(matrix) > matrix.shape[1]:  # the shorter side makes the smaller products
+        return _orthogonalised(matrix.T, iterations).T
     linear, cubic, quintic = _NEWTON_SCHULZ
     matrix = matrix / (torch.linalg.vector_norm(matrix) + 1e-7)
     for _ in range(iterations):

@@ -7,16 +7,16 @@ from typing import Literal
 @dataclass(frozen=True)
 class Recipe:
     name: str
-    optimizer: Literal["sgd", "rmsprop", "muon"]
+    optimizer: Literal["sgd", "rmsprop", "muon", "adam"]
     learning_rate: float
     batch: int
     warmup: float | None = None  # the rate rises over this share of the steps, then falls to 0; None holds it
     momentum: float = 0.0  # Nesterov's
     weight_decay: float = 0.0
     clip: float | None = None  # on the gradient's global norm
-    matrix_rate: float = 0.0  # Muon's rate, for conv kernels; the rest takes SGD at `learning_rate`
+    matrix_rate: float = 0.0  # Muon's rate, for matrices; the rest takes SGD under "muon", or Adam
     label_smoothing: float = 0.0
-    shift: int = 4
+    shift: int = 4  # pixels in 32
     edges: Literal["reflect", "black"] = "reflect"
     flip: bool = True
     balance: bool = False  # aims at balanced accuracy
@@ -41,13 +41,35 @@ PAPER = Recipe("paper", "rmsprop", learning_rate=1e-4, batch=32, edges="black", 
 """The difficulty paper's settings, for its probes and its reference nets."""
 
 SCRATCH_RECIPES = {recipe.name: recipe for recipe in (STANDARD, PAPER)}
-RECIPES = SCRATCH_RECIPES
+
+FROZEN = Recipe("frozen", "adam", learning_rate=0.0, batch=1, method="frozen")
+"""No step is taken: the head is solved in closed form."""
+
+FINE_TUNE = Recipe(
+    "fine-tune",
+    "adam",
+    learning_rate=1e-3,
+    matrix_rate=0.01,
+    batch=32,
+    warmup=0.15,
+    momentum=0.9,
+    label_smoothing=0.1,
+    shift=2,
+    method="fine-tune",
+)
+
+PRETRAINED_RECIPES = {recipe.name: recipe for recipe in (FINE_TUNE, FROZEN)}
+RECIPES = SCRATCH_RECIPES | PRETRAINED_RECIPES
 
 MOST_EPOCHS = 10_000
 
 
 def default_steps(recipe: Recipe, n_train: int) -> int:
     """The length of `train`'s run. From scratch it sees as many images under any recipe."""
+    if recipe.method == "frozen" or (recipe.method == "fine-tune" and n_train < recipe.batch):
+        return 0
+    if recipe.method == "fine-tune":  # four epochs, and more of a small dataset
+        return round(4 * max(n_train, (800 * n_train) ** 0.5) / recipe.batch)
     return architecture_steps(n_train) * STANDARD.batch // recipe.batch
 
 

@@ -28,6 +28,7 @@ from foretrain.forecast.results import (
     Request,
     Suspect,
 )
+from foretrain.runs.fit import Fitter
 from foretrain.runs.metrics import ClassScore, measure
 
 _FACTORS = (2, 4, 10)
@@ -42,14 +43,14 @@ Confusion = Counter[tuple[int, int]]
 """Test images by label and prediction."""
 
 
-def forecast(given: Dataset, request: Request, progress: Progress = silent) -> Forecast:
+def forecast(given: Dataset, request: Request, cache: bool, progress: Progress = silent) -> Forecast:
     seed, device = request.seed, pick_device(request.device)
     data, leaked, findings = without_leaks(given, keep=request.keep_leaked, seed=seed, progress=progress)
     pretrained = None
-    if request.pretrained:  # first, so that a missing extra is reported at once
+    if request.pretrained:  # first, so that a failed download is reported at once
         from foretrain.forecast.pretrained import measure_pretrained, way_to_go
 
-        pretrained = measure_pretrained(data, seed=seed, device=device, progress=progress)
+        pretrained = measure_pretrained(data, Fitter(str(device), cache, progress), seed)
 
     probe = probe_for(data, EFFORTS[request.effort], seed=seed, device=device)
     size = len(probe.examples)

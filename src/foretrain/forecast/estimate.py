@@ -108,7 +108,7 @@ def _estimate(data: Any, request: Request, *, reading: Reading, cache: bool, pro
         progress("Starting PyTorch", 0, 1)
         from foretrain.forecast.advice import forecast
 
-        return forecast(dataset, request, progress)
+        return forecast(dataset, request, cache, progress)
 
     key = cache and identity(data, **reading)
     # Two datasets can be equal at 32 px and differ at full size.

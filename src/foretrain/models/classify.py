@@ -22,7 +22,7 @@ from foretrain.models.model import Model, as_model
 
 ID, PREDICTION = "id", "prediction"
 
-_IMAGES_AT_ONCE = 8192
+_BYTES_AT_ONCE = 2**26
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,14 +61,20 @@ def classify(
 
     ids: list[str] = []
     skipped: list[Skipped] = []
+    findings: list[Finding] = []
     winners, shares = [], []
     batches = load_unlabelled(
-        images, preprocessing=model.card.preprocessing, image_column=image_column, progress=progress
+        images,
+        side=model.side,
+        preprocessing=model.card.preprocessing,
+        image_column=image_column,
+        progress=progress,
     )
     for batch in _joined(batches):
         batch_shares = model.probabilities(batch.images)
         ids += batch.names
         skipped += batch.skipped
+        findings += batch.findings
         winners.append(batch_shares.argmax(1))
         if probabilities:
             shares.append(batch_shares)
@@ -89,7 +95,7 @@ def classify(
         counts=dict(zip(model.classes, counts, strict=True)),
         skipped=tuple(skipped),
         path=None if out is None else str(out),
-        findings=tuple(skipped_findings(skipped)),
+        findings=(*findings, *skipped_findings(skipped)),
         classes=model.classes,
         ids=tuple(ids),
         predictions=tuple(predictions),
@@ -103,13 +109,14 @@ def _joined(batches: Iterator[ImageBatch]) -> Iterator[ImageBatch]:
         parts, count = [], 0
         for part in chain([first], batches):
             parts.append(part)
-            count += len(part.names)
-            if count >= _IMAGES_AT_ONCE:
+            count += part.images.nbytes
+            if count >= _BYTES_AT_ONCE:
                 break
         yield ImageBatch(
             [name for part in parts for name in part.names],
             np.concatenate([part.images for part in parts]),
             [entry for part in parts for entry in part.skipped],
+            [finding for part in parts for finding in part.findings],
         )
 
 

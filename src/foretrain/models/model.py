@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -14,15 +15,18 @@ from torch import Tensor, nn
 from foretrain.core.arguments import PathLike, described
 from foretrain.core.errors import InputError
 from foretrain.core.files import replacing
-from foretrain.data.images.preprocessing import SIDE
-from foretrain.engine.batches import Standardisation, Standardiser
-from foretrain.engine.devices import pick_device, seeded
+from foretrain.engine.batches import Standardisation, Standardiser, on_device
+from foretrain.engine.devices import keep_freed_memory, pick_device, seeded
+from foretrain.engine.kernels.folding import folded
 from foretrain.engine.loop import outputs
 from foretrain.models.card import CARD, WEIGHTS, Card, model_files, model_folder, read_card
+from foretrain.nets.spec import Backbone
+
+_WORTH_FOLDING = 100  # images
 
 
 class Model(nn.Module):
-    """RGB images (N, 3, 32, 32), from 0 to 1, to logits (N, classes). `net` takes them standardised."""
+    """RGB images (N, 3, side, side), from 0 to 1, to logits (N, classes). `net` takes them standardised."""
 
     mean: Tensor
     deviation: Tensor
@@ -30,6 +34,7 @@ class Model(nn.Module):
     def __init__(self, net: nn.Module, card: Card) -> None:
         super().__init__()
         self.net, self.card, self.classes = net, card, card.classes
+        self.side = card.network.side
         for name, values in ("mean", card.mean), ("deviation", card.deviation):
             self.register_buffer(name, torch.tensor(values).view(3, 1, 1) / 255, persistent=False)
         self.eval()
@@ -37,18 +42,32 @@ class Model(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         return self.net((images - self.mean) / self.deviation)
 
+    def prepare(self, image: Any) -> Tensor:
+        """The model's input (3, side, side) for a path, bytes, a PIL image or an array."""
+        from foretrain.data.unlabelled import prepare
+
+        pixels = prepare(image, self.card.preprocessing, self.side)
+        return on_device(pixels, self.mean.device).permute(2, 0, 1) / 255
+
     def probabilities(self, images: NDArray[np.uint8]) -> NDArray[np.float32]:
-        """(N, classes) for uint8 images (N, 32, 32, 3), such as a loaded dataset's."""
+        """(N, classes) for uint8 images (N, side, side, 3), such as a split's `pixels(side)`."""
         images = np.asarray(images)
-        if images.dtype != np.uint8 or images.shape[1:] != (SIDE, SIDE, 3):
+        if images.dtype != np.uint8 or images.shape[1:] != (self.side, self.side, 3):
             raise InputError(
-                f"The images are {images.dtype} of shape {images.shape}, not uint8 (N, 32, 32, 3). "
-                "`foretrain.classify` takes others."
+                f"The images are {images.dtype} of shape {images.shape}, not uint8 of shape "
+                f"(N, {self.side}, {self.side}, 3). `foretrain.classify` takes others."
             )
         if not len(images):
             return np.empty((0, len(self.classes)), np.float32)
-        standardise = Standardiser(Standardisation(self.card.mean, self.card.deviation), self.mean.device)
-        return outputs(self.net, images, standardise).softmax(1).cpu().numpy()
+        # A pretrained net's head reads small differences between images, which bfloat16 would blur.
+        pretrained = isinstance(self.card.network, Backbone)
+        standardisation = Standardisation(self.card.mean, self.card.deviation)
+        standardise = Standardiser(standardisation, self.mean.device, self.side, precise=pretrained)
+        net = self.net
+        if pretrained and len(images) >= _WORTH_FOLDING:
+            keep_freed_memory()
+            net = folded(net, self.side)
+        return outputs(net, images, standardise).softmax(1).cpu().numpy()
 
     def save(self, folder: PathLike, *, force: bool = False) -> None:
         """Write to a new or empty folder, or over a model that is as foretrain wrote it."""

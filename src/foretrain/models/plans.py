@@ -6,14 +6,23 @@ from foretrain.core.arguments import choice, whole_number
 from foretrain.core.errors import InputError
 from foretrain.data.dataset import Dataset
 from foretrain.engine.flips import flipping_helps
-from foretrain.engine.recipes import MOST_EPOCHS, SCRATCH_RECIPES, Recipe, default_steps, steps_for_epochs
+from foretrain.engine.recipes import (
+    MOST_EPOCHS,
+    PRETRAINED_RECIPES,
+    SCRATCH_RECIPES,
+    Recipe,
+    default_steps,
+    steps_for_epochs,
+)
 from foretrain.nets.cost import cost
-from foretrain.nets.spec import Net
+from foretrain.nets.spec import Backbone, Net
 from foretrain.runs.run import Plan
 
 MAX_STEPS = 10_000_000
 MAX_PARAMS = 250_000_000
 MAX_ACTIVATION_BYTES = 32 * 2**20  # for one image
+
+_METHODS = "scratch", *PRETRAINED_RECIPES
 
 
 @dataclass(frozen=True)
@@ -34,8 +43,8 @@ class Request:
         steps = self.steps or default_steps(self.recipe, n_train)
         if self.epochs:
             steps = min(MAX_STEPS, steps_for_epochs(self.epochs, n_train, self.recipe))
-        helps = flipping_helps(data.train)
-        flip = helps if self.flip is None else bool(self.flip)
+        helps = flipping_helps(data.train) if steps else False  # a frozen net sees each image once, as it is
+        flip = helps if self.flip is None or not steps else bool(self.flip)
         # A departure makes it another recipe, whose runs must not teach the predictor.
         departures = [] if flip == helps else ["flip" if flip else "no-flip"]
         recipe = "+".join([self.recipe.name, *departures, *(["balance"] if self.balance else [])])
@@ -43,12 +52,26 @@ class Request:
 
 
 def read_recipe(net: Net, method: str | None, recipe: str | None) -> Recipe:
-    return SCRATCH_RECIPES[choice("--recipe", recipe or "standard", SCRATCH_RECIPES)]
+    pretrained = isinstance(net, Backbone)
+    method = choice("--method", method or ("fine-tune" if pretrained else "scratch"), _METHODS)
+    if pretrained == (method == "scratch"):
+        raise InputError(
+            "A timm net starts from its pretrained weights. Give --method fine-tune or frozen."
+            if pretrained
+            else f"Only a pretrained net can use --method {method}. Name one, such as timm:resnet18."
+        )
+    if not pretrained:
+        return SCRATCH_RECIPES[choice("--recipe", recipe or "standard", SCRATCH_RECIPES)]
+    if recipe is not None:
+        raise InputError("--recipe is for training from scratch. For a pretrained net, use --method.")
+    return PRETRAINED_RECIPES[method]
 
 
 def read_length(recipe: Recipe, steps: int | None, epochs: int | None) -> tuple[int | None, int | None]:
     if steps is not None and epochs is not None:
         raise InputError("--steps and --epochs both set the length of the run. Give one of them.")
+    if recipe.method == "frozen" and (steps, epochs) != (None, None):
+        raise InputError("A frozen net takes no training steps. Leave out --steps and --epochs, or --method.")
     return (
         None if steps is None else whole_number("--steps", steps, 1, MAX_STEPS),
         None if epochs is None else whole_number("--epochs", epochs, 1, MOST_EPOCHS),

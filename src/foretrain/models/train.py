@@ -159,6 +159,8 @@ def _forecast(
     data: Dataset, plan: Plan, fitter: Fitter
 ) -> tuple[Interval | None, dict[str, Any], list[Finding]]:
     """What `predict` gives for this plan, the run's fields for the predictor, and what to say."""
+    if plan.settings.method != "scratch":
+        return None, {}, []
     from foretrain.netsearch.search import as_candidates, predictor_for
 
     options: dict[str, Any] = {"seed": plan.seed, **vars(fitter)}

@@ -17,6 +17,8 @@ from foretrain.nets.layers import IMAGE_SHAPE
 if TYPE_CHECKING:
     from torch import nn
 
+    from foretrain.nets.pretrained import Classifier
+
 MAX_SIDE = 1024
 
 _TIMM_NAME = re.compile(
@@ -97,7 +99,14 @@ class Backbone(Net):
     def build(self, classes: int) -> "nn.Module":
         from foretrain.nets.pretrained import Classifier, create_backbone
 
-        return Classifier(create_backbone(self.model, self.side, pretrained=False), self.side, classes)
+        return Classifier(create_backbone(self.model, self.side), self.side, classes)
+
+    def pretrained(self, classes: int) -> "Classifier":
+        """With its pretrained weights, and a head that is not solved yet."""
+        from foretrain.nets.pretrained import Classifier, create_backbone, published_weights
+
+        weights = self.weights or published_weights(self.model)
+        return Classifier(create_backbone(self.model, self.side, weights), self.side, classes)
 
 
 def read_net(given: Any, weights: PathLike | None = None) -> Net:
@@ -137,12 +146,12 @@ def stored_net(name: Any, records: Architecture | None) -> Net:
 
 
 def _backbone(model: str, side: str | None, weights: PathLike | None) -> Backbone:
-    from foretrain.nets.pretrained import full_name, native_side
+    from foretrain.nets.pretrained import full_name, native_side, published_weights
 
     model = full_name(model, published=weights is None)
     pixels = native_side(model) if side is None else _side(side)
     if weights is None:
-        return Backbone(model, pixels)
+        return Backbone(model, pixels, weights=published_weights(model))  # before any image is read
     path = as_path("--weights", weights)
     try:
         with path.open("rb") as file:

@@ -1,22 +1,32 @@
 """The one way from a plan and a dataset to a trained and scored net."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
-from torch import nn
+from torch import Tensor, nn
 
 from foretrain.core.progress import Progress, silent
 from foretrain.data.dataset import Dataset
 from foretrain.data.leaks import without_leaks
-from foretrain.engine.batches import Examples, Standardisation
+from foretrain.engine.batches import Examples, Standardisation, Standardiser
 from foretrain.engine.checkpoints import run_to_end
-from foretrain.engine.devices import check_memory, out_of_memory_refused, pick_device
+from foretrain.engine.devices import (
+    check_memory,
+    keep_freed_memory,
+    out_of_memory_refused,
+    pick_device,
+    seeded,
+)
+from foretrain.engine.head import solve
 from foretrain.engine.loop import Training
+from foretrain.engine.spill import images_at
 from foretrain.nets.cost import cost
+from foretrain.nets.spec import Backbone
 from foretrain.runs.database import family_of
 from foretrain.runs.run import Plan, Run, Source
 
@@ -43,37 +53,98 @@ class Fitter:
     progress: Progress = silent
 
     @contextmanager
-    def fit(self, given: Dataset, plan: Plan, source: Source, stage: str) -> Iterator[Fitted]:
+    def fit(
+        self, given: Dataset, plan: Plan, source: Source, stage: str, *, keep_leaked: bool = False
+    ) -> Iterator[Fitted]:
         """Train, and score on the test images that have no duplicate in train.
 
         The checkpoint goes only when the block ends well, so store the run inside it.
         """
-        data, _, _ = without_leaks(given, keep=False, seed=plan.seed or 0, progress=self.progress)
-        with out_of_memory_refused():
-            training = start(data, plan, self.device)
-            with run_to_end(training, checkpoints=self.cache, progress=self.progress, stage=stage) as spared:
-                predictions = training.logits(data.test.images).argmax(1).cpu().numpy()
-                run = finished(
-                    given, plan, source, len(predictions), float(np.mean(predictions == data.test.labels))
+        data = (
+            given
+            if keep_leaked
+            else without_leaks(given, keep=False, seed=plan.seed or 0, progress=self.progress)[0]
+        )
+        device = pick_device(self.device)
+        with out_of_memory_refused(), ExitStack() as checkpoint:
+            curve, spared = [], 0
+
+            def train(training: Training) -> None:
+                nonlocal curve, spared
+                run = run_to_end(
+                    training, plan.network, checkpoints=self.cache, progress=self.progress, stage=stage
                 )
-                yield Fitted(
-                    run,
+                spared, curve = checkpoint.enter_context(run), training.curve()
+
+            if isinstance(plan.network, Backbone):
+                net, standardise, logits = self._pretrained(data, plan, plan.network, device, train)
+            else:
+                train(training := _from_scratch(data, plan, device))
+                net, standardise, logits = (
                     training.net,
-                    training.examples.standardisation,
-                    predictions,
-                    training.curve(),
-                    spared,
+                    training.examples.standardise,
+                    training.logits(data.test.images),
                 )
+            predictions = logits.argmax(1).cpu().numpy()
+            run = finished(
+                given, plan, source, len(predictions), float(np.mean(predictions == data.test.labels))
+            )
+            yield Fitted(run, net, standardise.standardisation, predictions, curve, spared)
+
+    def _pretrained(
+        self,
+        data: Dataset,
+        plan: Plan,
+        backbone: Backbone,
+        device: torch.device,
+        train: Callable[[Training], None],
+    ) -> tuple[nn.Module, Standardiser, Tensor]:
+        """The net under a solved head, after any steps of fine-tuning; its input; and its test logits."""
+        from foretrain.engine.features import features_of  # timm is slow to import
+        from foretrain.engine.finetune import start_fine_tuning
+        from foretrain.nets.pretrained import pixel_statistics
+
+        keep_freed_memory()
+        classes, side, recipe, labels = len(data.classes), backbone.side, plan.settings, data.train.labels
+        with seeded(0, device):
+            net = backbone.pretrained(classes).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        # The head reads small differences between images, which bfloat16 would blur.
+        standardise = Standardiser(
+            Standardisation(*pixel_statistics(backbone.model)), device, side, precise=True
+        )
+        images = images_at(data.train, side, self.progress)
+        if plan.steps:
+            examples = Examples(images, labels, device, classes, standardise.standardisation)
+            train(
+                start_fine_tuning(net, examples, standardise, recipe, steps=plan.steps, seed=plan.seed or 0)
+            )
+            net.eval().requires_grad_()
+        embed = partial(
+            features_of,
+            net,
+            standardise=standardise,
+            cache=self.cache and not plan.steps,
+            progress=self.progress,
+        )
+        head = solve(
+            embed(images),
+            torch.from_numpy(labels),
+            classes,
+            net.widths,
+            balance=recipe.balance,
+            tuned=plan.steps > 0,
+        )
+        head.copy_to(net.head)
+        return net, standardise, embed(images_at(data.test, side, self.progress)) @ head.weight.T + head.bias
 
 
-def start(data: Dataset, plan: Plan, device: str | None) -> Training:
-    """A plan's training from scratch, before its first step."""
-    classes, picked = len(data.classes), pick_device(device)
+def _from_scratch(data: Dataset, plan: Plan, device: torch.device) -> Training:
+    classes = len(data.classes)
     if layers := plan.network.layers(classes):
         size = cost(layers, classes)
         activations = _ACTIVATION_COPIES * plan.settings.batch * size.activation_bytes
-        check_memory(int(4 * _WEIGHT_COPIES * size.params + activations), picked)
-    examples = Examples(data.train.images, data.train.labels, picked, classes)
+        check_memory(int(4 * _WEIGHT_COPIES * size.params + activations), device)
+    examples = Examples(data.train.images, data.train.labels, device, classes)
     make_net = partial(plan.network.build, classes)
     return Training(make_net, examples, plan.settings, steps=plan.steps, seed=plan.seed or 0)
 

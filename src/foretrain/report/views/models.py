@@ -2,11 +2,13 @@
 
 from typing import TYPE_CHECKING
 
+from foretrain.core.text import counted
 from foretrain.models.classify import Classification
 from foretrain.models.train import Trained
 from foretrain.report.page import (
     Block,
     Chart,
+    Heading,
     Headline,
     Page,
     Paragraph,
@@ -23,7 +25,12 @@ if TYPE_CHECKING:
 @view.register
 def _trained(result: Trained) -> Page:
     blocks: list[Block] = [
-        Headline("Test accuracy", percent(result.test_accuracy), f"on {result.test_images:,} images")
+        Headline(
+            "Test accuracy", percent(result.test_accuracy), f"on {counted(result.test_images, 'image')}"
+        ),
+        Headline(
+            "Balanced accuracy", percent(result.balanced_accuracy), f"macro-F1 {percent(result.macro_f1)}"
+        ),
     ]
     if result.forecast:
         label = "Forecast for your net" if result.kept_probe else "Forecast"
@@ -38,14 +45,17 @@ def _trained(result: Trained) -> Page:
                 f"{percent(contest.probe_accuracy)} and your net {percent(contest.net_accuracy)}."
             )
         )
-    resumed = f", resumed at {result.resumed_from_step:,}" if result.resumed_from_step else ""
-    chooser = "judged from the training images" if result.settings["flip"] is None else "as you asked"
     facts = [
-        ("Net", f"{result.net or f'{len(result.layers or ())} layers'}, {result.params:,} parameters"),
+        ("Net", f"{result.net or counted(len(result.layers or ()), 'layer')}, {result.params:,} parameters"),
         ("Data", f"{result.dataset.n_train:,} training images in {result.dataset.classes:,} classes"),
-        ("Recipe", f"{result.recipe}, {result.steps:,} steps{resumed}"),
-        ("Mirroring", f"{'on' if result.flip else 'off'}, {chooser}"),
     ]
+    if result.steps:
+        resumed = f", resumed at {result.resumed_from_step:,}" if result.resumed_from_step else ""
+        chooser = "judged from the training images" if result.settings["flip"] is None else "as you asked"
+        facts.append(("Recipe", f"{result.recipe}, {counted(result.steps, 'step')}{resumed}"))
+        facts.append(("Horizontal flips", f"{'on' if result.flip else 'off'}, {chooser}"))
+    else:
+        facts.append(("Recipe", f"{result.recipe}: a linear head on the net's features"))
     if result.path:
         facts.append(("Model", result.path))
 
@@ -57,8 +67,19 @@ def _trained(result: Trained) -> Page:
         axes.set(xlabel="step", ylabel="accuracy (%)")
         axes.legend()
 
-    chart = Chart("Accuracy during training, and on the test images at its end.", draw)
-    return Page(f"Trained on {result.dataset_name}", [*blocks, Table((), facts), chart, *result.findings])
+    blocks += [Table((), facts), Heading("Classes, lowest recall first"), _classes(result)]
+    if result.steps:
+        blocks.append(Chart("Accuracy during training, and on the test images at its end.", draw))
+    return Page(f"Trained on {result.dataset_name}", [*blocks, *result.findings])
+
+
+def _classes(result: Trained) -> Table:
+    def cell(share: float | None) -> str:
+        return "-" if share is None else percent(share)
+
+    scores = sorted(result.per_class, key=lambda score: 2 if score.recall is None else score.recall)
+    rows = [(score.name, cell(score.recall), cell(score.precision), f"{score.n_test:,}") for score in scores]
+    return Table(("class", "recall", "precision", "test images"), rows, terminal_rows=10)
 
 
 @view.register
