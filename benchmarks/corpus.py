@@ -62,6 +62,13 @@ def read_references(corpus: Path) -> dict[str, float]:
 _load_whole = lru_cache(maxsize=None)(load)
 
 
+def with_noise(labels: np.ndarray, classes: int, share: float) -> np.ndarray:
+    """That share of the labels is drawn again at random."""
+    random = np.random.default_rng(len(labels))
+    redrawn = random.random(len(labels)) < share
+    return np.where(redrawn, random.integers(classes, size=len(labels)), labels)
+
+
 def load_task(corpus: Path, task: Task) -> Dataset:
     """The task's splits exactly as its references were measured on them."""
     whole = _load_whole(corpus / "datasets" / task.dataset)
@@ -70,11 +77,7 @@ def load_task(corpus: Path, task: Task) -> Dataset:
     def cut(split: Split, limit: int | None) -> Split:
         rows = np.flatnonzero(np.isin(split.labels, kept))[:limit]
         labels = np.searchsorted(kept, split.labels[rows])
-        random = np.random.default_rng(len(rows))
-        redrawn = random.random(len(rows)) < task.label_noise
-        return Split(
-            split.images[rows], np.where(redrawn, random.integers(len(kept), size=len(rows)), labels)
-        )
+        return Split(split.images[rows], with_noise(labels, len(kept), task.label_noise))
 
     classes = tuple(whole.classes[label] for label in kept)
     return Dataset(task.task, classes, cut(whole.train, task.train_rows), cut(whole.test, None))

@@ -59,6 +59,9 @@ class Trained(Metrics, Result):
     run_id: str | None  # in the experiment database
     path: str | None
     findings: tuple[Finding, ...]
+    predictions: tuple[int, ...] = field(
+        metadata=NOT_IN_JSON, repr=False
+    )  # of the scored images, by class number
     model: Model = field(metadata=NOT_IN_JSON, repr=False)
 
 
@@ -151,6 +154,7 @@ def train(
         run_id=run.id if forecast and not unrecorded else None,
         path=None if out is None else str(out),
         findings=(*surprises, *findings, *unrecorded),
+        predictions=tuple(fitted.predictions.tolist()),
         model=model,
     )
 
