@@ -1,6 +1,9 @@
 """Tells whether a dataset on disk has changed, without decoding it."""
 
 import os
+import posixpath
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Unpack
 
@@ -8,11 +11,16 @@ import xxhash
 
 from foretrain.data.dataset import Dataset, Reading
 from foretrain.data.sources.files import (
+    ARROW_TABLES,
     IDX_NAME,
     IMAGE_SUFFIXES,
-    TABLE_SUFFIXES,
+    TABLES,
+    TAR_ENDINGS,
+    TEXT_TABLES,
+    Folder,
     companions,
     existing,
+    label_files,
     suffix,
     walk,
 )
@@ -20,8 +28,13 @@ from foretrain.data.sources.files import (
 MAX_HASHED_FILES = 20_000
 MAX_HASHED_BYTES = 1 << 29
 
-_READ_SUFFIXES = IMAGE_SUFFIXES | TABLE_SUFFIXES | {"", ".parquet", ".npz", ".npy", ".bin"}
+_READ_SUFFIXES = IMAGE_SUFFIXES | {"", ".npz", ".npy", ".bin", ".cls"}
 _CIFAR_NAMES = ("batches.meta.txt", "fine_label_names.txt")
+_CELL = re.compile(r'"((?:[^"]|"")*)"|([^,;|\t\r\n]+)')
+_LEAVES_THE_WALK = re.compile(
+    r"""(?:^|[\s,;|"'])(?:[/\\]|[a-zA-Z]:[/\\])|(?:^|[\s,;|"'/\\])(?:\.[^\d/\\]|__|@|\$)"""
+)
+_MOST_SCANNED_BYTES = 1 << 26
 
 
 def identity(source: str | os.PathLike[str] | Dataset, **reading: Unpack[Reading]) -> str:
@@ -43,10 +56,13 @@ def fingerprint(source: str | os.PathLike[str]) -> str:
     path = existing(source)
     folder = path if path.is_dir() else path.parent
     if path.is_dir():
-        names = sorted(name for name in walk(path, lambda *_: None) if _may_be_read(name))
+        every = sorted(walk(path, lambda *_: None))
+        tables = label_files(every)
+        names = tables + list(filter(_may_be_read, every))
     else:
+        tables = [path.name]
         names = [*companions(path), *(_CIFAR_NAMES if suffix(path.name) == ".bin" else ())]
-    names += _files_named_in_tables(folder, names)
+    names += sorted(_files_named(folder, tables, walked=path.is_dir()).difference(names))
     full_names = [os.path.join(folder, name) for name in names]  # noqa: PTH118 - quicker, for a million files
     stats = list(map(_stat, full_names))
     by_content = len(names) <= MAX_HASHED_FILES and sum(size for size, *_ in stats) <= MAX_HASHED_BYTES
@@ -56,36 +72,72 @@ def fingerprint(source: str | os.PathLike[str]) -> str:
 
 
 def _may_be_read(name: str) -> bool:
-    return suffix(name) in _READ_SUFFIXES or name.endswith(_CIFAR_NAMES) or bool(IDX_NAME.search(name))
+    return suffix(name) in _READ_SUFFIXES or name.lower().endswith(TAR_ENDINGS) or bool(IDX_NAME.search(name))
 
 
-def _files_named_in_tables(folder: Path, names: list[str]) -> list[str]:
-    """A table may name images anywhere."""
-    tables = [name for name in names if _may_name_files(folder, name)]
-    if not tables:
-        return []
-    from foretrain.data.sources.tables import files_named  # PyArrow is slow to import
+def _files_named(folder: Path, names: list[str], *, walked: bool) -> set[str]:
+    """A table may name images anywhere. Most show which at a glance, without the slow import of PyArrow."""
+    found: set[str] = set()
+    unclear = []
+    for name in names:
+        if suffix(name) not in TABLES or _holds_images(folder / name):
+            continue
+        text = _text(folder / name)
+        is_inside = text is not None and not _LEAVES_THE_WALK.search(text)
+        if is_inside and walked:
+            continue
+        if paths := _plain_paths(folder, name, text or ""):
+            found.update(paths)
+        elif is_inside:
+            found.update(
+                each
+                for each in walk(folder, lambda *_: None)
+                if suffix(each) in IMAGE_SUFFIXES or not suffix(each)
+            )
+        else:
+            unclear.append(name)
+    if not unclear:
+        return found
+    from foretrain.data.sources.tables import files_named
 
-    return sorted(files_named(folder, tables) - set(names))
+    return found | files_named(folder, unclear)
 
 
-def _may_name_files(folder: Path, name: str) -> bool:
-    """Most Parquet holds the images itself. A glance at its footer shows that without importing PyArrow."""
-    if suffix(name) != ".parquet":
-        return suffix(name) in TABLE_SUFFIXES
-    try:
-        with (folder / name).open("rb") as file:
-            file.seek(-8, os.SEEK_END)
-            file.seek(-8 - int.from_bytes(file.read(4), "little"), os.SEEK_END)
-            return b"\x05bytes" not in file.read(1 << 16)  # the schema comes first
-    except OSError:
+def _text(path: Path) -> str | None:
+    if suffix(path.name) not in TEXT_TABLES or not 0 < _stat(str(path))[0] <= _MOST_SCANNED_BYTES:
+        return None
+    with suppress(OSError):
+        return path.read_text(encoding="utf-8-sig", errors="replace")
+    return None
+
+
+def _plain_paths(folder: Path, table: str, text: str) -> list[str]:
+    """The images that a table names, if each row has the path of one that exists."""
+    cells = [(quoted or bare).strip() for quoted, bare in _CELL.findall(text)]
+    paths = [
+        posixpath.join(posixpath.dirname(table), cell) for cell in cells if suffix(cell) in IMAGE_SUFFIXES
+    ]
+    paths = list(map(posixpath.normpath, paths))
+    return paths if len(paths) >= text.strip().count("\n") and all(map(Folder(folder).has, paths)) else []
+
+
+def _holds_images(path: Path) -> bool:
+    """Whether the schema of a Parquet or Arrow file has Hugging Face's field `bytes`."""
+    if suffix(path.name) not in ARROW_TABLES or not _stat(str(path))[0]:
         return False
+    with suppress(OSError), path.open("rb") as file:
+        if suffix(path.name) != ".parquet":
+            return b"\x05\0\0\0bytes\0" in file.read(1 << 16)
+        file.seek(-8, os.SEEK_END)
+        file.seek(-8 - int.from_bytes(file.read(4), "little"), os.SEEK_END)
+        return b"\x05bytes" in file.read(1 << 16)  # the footer starts with the schema
+    return False
 
 
 def _stat(path: str) -> tuple[int, ...]:
     try:
         stat = os.stat(path)  # noqa: PTH116
-    except OSError:
+    except (OSError, ValueError):
         return (0,)
     return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino
 

@@ -20,13 +20,24 @@ _DECIMAL = re.compile(r"-?[0-9]{1,15}\.[0-9]+([eE][+-][0-9]+)?")
 
 
 def as_array(values: Any) -> np.ndarray:
-    """Tensors may be on a GPU or need gradients."""
-    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+    """Tensors may be on a GPU, need gradients, or have a type that NumPy lacks."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        if str(values.dtype).startswith(("torch.bfloat16", "torch.float8")):
+            values = values.float()
+    try:
+        return np.asarray(values)
+    except ValueError:  # rows of different lengths
+        return np.fromiter(values, object)
+
+
+def is_missing(value: Any) -> bool:
+    return value is None or type(value).__name__ == "NAType" or value != value
 
 
 def name_labels(where: str, labels: Any, declared: Sequence[str] = ()) -> list[str]:
     """A class name for each label, empty where there is none. Numbers index `declared`, if it is given."""
-    values = labels if isinstance(labels, list) else as_array(labels).tolist()
+    values = list(labels) if isinstance(labels, list | tuple) else as_array(labels).tolist()
     if not isinstance(values, list):
         raise InputError(f"The labels of {where} are one value. Give one label for each image.")
     if any(isinstance(value, list | tuple) or hasattr(value, "shape") for value in values[:100]):
@@ -38,6 +49,12 @@ def name_labels(where: str, labels: Any, declared: Sequence[str] = ()) -> list[s
             f"The labels of {where} are not names or numbers. Give one for each image."
         ) from None
     return [names[value] for value in values]
+
+
+def several_labels(where: str, how: str, remedy: str) -> InputError:
+    return InputError(
+        f"{where} gives images several labels {how}, and foretrain does not read multi-label data. {remedy}"
+    )
 
 
 def distinct_names(declared: Sequence[Any]) -> tuple[str, ...]:
@@ -83,6 +100,8 @@ def number_classes(
 
 def _spelling(name: str) -> str:
     """'Cat' and 'cat' are one class, but in a set of letters 'A' and 'a' are two."""
+    if "\\x" in name:  # not UTF-8: a letter beside such a byte may be half of a character
+        return name
     plain = unicodedata.normalize("NFKC", name) if len(name) > 2 or name.isdecimal() else name
     return plain.casefold() if len(plain) > 2 else plain
 
@@ -93,7 +112,7 @@ def _text(value: Any) -> str:
 
 
 def _name(where: str, value: Any, declared: Sequence[str]) -> str:
-    if value is None or value != value or type(value).__name__ == "NAType":
+    if is_missing(value):
         return ""
     if isinstance(value, float):
         if not value.is_integer():
@@ -123,4 +142,4 @@ def _from_rows(where: str, rows: list[Any]) -> list[Any]:
         sums = table.sum(axis=1)
         if np.all((np.abs(sums - 1) < 0.01) | (sums == 0)):
             return np.where(sums > 0, table.argmax(axis=1), UNLABELLED).tolist()
-    raise InputError(f"{where} gives images several labels each. Give one label, or a one-hot row, for each.")
+    raise several_labels(where, "in a row", "Give one label, or a one-hot row, for each image.")

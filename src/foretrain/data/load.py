@@ -2,12 +2,11 @@
 
 import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from foretrain.core.arguments import checked_seed, described, whole_number
+from foretrain.core.arguments import as_path, checked_seed, described, whole_number
 from foretrain.core.errors import InputError
 from foretrain.core.progress import Progress, silent
 from foretrain.data import holdout
@@ -27,9 +26,9 @@ from foretrain.data.labels import number_classes
 from foretrain.data.limits import check_count
 from foretrain.data.sampling import Integers, draw, quotas, sampled
 from foretrain.data.shortcuts import shortcut_findings
-from foretrain.data.sources.columns import Options
 from foretrain.data.sources.files import dataset_name
 from foretrain.data.sources.listing import Groups, Listing, join
+from foretrain.data.sources.options import Options
 from foretrain.data.sources.read import read_source
 from foretrain.data.splits import choose_splits, without_hidden
 
@@ -66,7 +65,7 @@ def load(
             raise InputError("A Dataset has its own labels and test split. Give it alone.")
         return _sample_of(source, max_train, max_test, rng)
 
-    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    path = as_path("The dataset", source) if isinstance(source, str | os.PathLike) else None
     where = str(path or "The dataset")
     columns = Options(image_column, label_column, split_column, group_column, label_pattern)
     listing = read_source(source, labels, columns, "" if test is None else "train")

@@ -1,11 +1,13 @@
 """What a split's name says that it is for, and which rows are for training and which for testing."""
 
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
+from itertools import takewhile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +31,10 @@ _WORDS = {
     Role.TEST: "test|testing|t10k|holdout",
     Role.OTHER: "pred|predict|predictions?|unlabell?ed|unsupervised|unused|extra",
 }
-_PATTERNS = {role: re.compile(f"(?:{words})(?:set|data|images)?") for role, words in _WORDS.items()}
+_FILLERS = re.compile(
+    r"sets?|data|metadata|images?|imgs?|files?|lists?|labels?|annotations?|splits?|part|of|snappy|zstd|gz"
+)
+_PATTERNS = {role: re.compile(f"(?:{words})(?:set|data|images|list)?") for role, words in _WORDS.items()}
 
 
 def words_of(name: str) -> list[str]:
@@ -57,6 +62,34 @@ def is_only_a_split_name(name: str) -> bool:
 def split_in(path: str) -> str:
     """The split that a file's name, or else its nearest folder, puts it in."""
     return next((role.value for part in reversed(path.split("/")) if (role := role_of(part))), "")
+
+
+def split_name(path: str) -> str:
+    """As `split_in`, but test_ood-00001-of-00002.parquet gives 'test_ood', and val_labels.csv 'val'."""
+    part = next((part for part in reversed(posixpath.splitext(path)[0].split("/")) if role_of(part)), "")
+    before_shard = re.split(r"[-_.]\d{3,}", part)[0]
+    words = words_of(before_shard if role_of(before_shard) else part)
+    return "_".join(word for word in words if not _FILLERS.fullmatch(word))
+
+
+def folder_splits(files: Sequence[str]) -> list[str]:
+    """Each file's outermost split folder, if nearly all have one: a class may be called 'train'."""
+    folders = [file.rpartition("/")[0] for file in files]
+    parts = {folder: folder.split("/") for folder in set(folders)}
+    shared = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*parts.values(), strict=False))))
+    for start in (shared, max(0, shared - 2)):
+        splits = {
+            folder: next((split_name(f"{part}/") for part in parts[folder][start:] if role_of(part)), "")
+            for folder in parts
+        }
+        if sum(bool(splits[folder]) for folder in folders) > 0.9 * len(files):
+            return [splits[folder] for folder in folders]
+    return [""] * len(files)
+
+
+def is_variant(name: str, of: str) -> bool:
+    """As 'test_ood' is of 'test'."""
+    return set(words_of(split_name(of) or of)) < set(words_of(split_name(name) or name))
 
 
 def without_hidden(names: list[str], splits: list[str], declared: Sequence[str]) -> list[str]:
@@ -94,7 +127,8 @@ def choose_splits(where: str, splits: list[str], labels: NDArray[np.int64], orig
         raise InputError(f"{where} has no labelled images. Give each image a label.")
 
     def having(role: Role | None) -> list[str]:
-        return [name for name in usable if role_of(name) is role]
+        names = [name for name in usable if role_of(name) is role]
+        return [name for name in names if not (role and any(is_variant(name, other) for other in names))]
 
     def rows_of(names: list[str]) -> NDArray[np.int64]:
         return np.flatnonzero(labelled & np.isin(codes, [numbers[name] for name in names]))
@@ -108,7 +142,11 @@ def choose_splits(where: str, splits: list[str], labels: NDArray[np.int64], orig
             Finding(f"There is no training split, so the images of {listed(train)} stand in for one.")
         )
     elif test and not having(Role.TRAIN) and train != [""]:
-        findings.append(Finding(f"No split is named for training, so {listed(train)} serves."))
+        findings.append(Finding(f"No split is named for training, so {listed(train)} is used for training."))
+    for merged in (train, test):
+        if len(set(map(split_name, merged))) > 1:
+            message = f"Used the splits {listed(merged)} as one."
+            findings.append(Finding(message, "If they are alternatives, move the others away.", warning=True))
     for name, size in sizes.items():
         title = f"the split '{name}'" if name else "no split"
         if name not in usable:

@@ -20,9 +20,9 @@ from foretrain.data.images.decoder import Decoder
 from foretrain.data.images.preprocessing import SIDE, Extremes, Preprocessing, Range, choose_range
 from foretrain.data.images.ranges import range_for_new
 from foretrain.data.labels import as_array
-from foretrain.data.sources.columns import Options
 from foretrain.data.sources.listing import Skipped, Store
 from foretrain.data.sources.objects import image_store
+from foretrain.data.sources.options import Options
 from foretrain.data.sources.read import read_source
 
 

@@ -18,7 +18,6 @@ from foretrain.core.text import encodable, listed
 from foretrain.data.images.formats import Unreadable, channels_last
 from foretrain.data.labels import distinct_names, name_labels
 from foretrain.data.limits import MAX_FILE_BYTES, check_count, check_expansion
-from foretrain.data.sources.columns import Options
 from foretrain.data.sources.files import Tree, refusing_damage, suffix
 from foretrain.data.sources.listing import (
     Batch,
@@ -30,6 +29,7 @@ from foretrain.data.sources.listing import (
     join,
     rows_per_batch,
 )
+from foretrain.data.sources.options import Options
 from foretrain.data.splits import is_for_training, split_in, words_of
 
 _IMAGES = re.compile(r"x|images?|imgs?|inputs?")

@@ -1,73 +1,320 @@
-"""Tables that hold the images themselves: Parquet files and Hugging Face datasets."""
+"""Tables that hold the images themselves: Parquet and Arrow files, Hugging Face datasets and data frames."""
 
+import os
 import posixpath
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import IO, Any
+from urllib.parse import unquote
 
 import msgspec
 import pyarrow as pa
+from PIL import Image
 from pyarrow.parquet import ParquetFile
 
 from foretrain.core.errors import InputError
+from foretrain.core.tables import arrow_batches
 from foretrain.core.text import encodable, listed
 from foretrain.data.images.formats import Raw
-from foretrain.data.labels import distinct_names, name_labels
+from foretrain.data.labels import distinct_names, is_missing, name_labels
 from foretrain.data.limits import check_count, check_expansion
-from foretrain.data.sources.columns import Options, only, split_column, usual
-from foretrain.data.sources.files import Tree, refusing_damage
+from foretrain.data.sources.columns import read_columns
+from foretrain.data.sources.files import IMAGE_SUFFIXES, Tree, refusing_damage, stem, suffix
 from foretrain.data.sources.listing import (
     Batch,
+    Joined,
     Listing,
     Numbered,
     Rows,
     between,
     in_batches,
-    join,
     rows_per_batch,
 )
-from foretrain.data.sources.objects import as_raw
-from foretrain.data.splits import is_for_training, role_of, split_in
+from foretrain.data.sources.objects import as_raw, image_store
+from foretrain.data.sources.options import Options, only, usual
+from foretrain.data.splits import Role, role_of, split_name
 
 
-def has_images(schema: pa.Schema) -> bool:
-    embedded, nested = _pixel_columns(schema)
+class _Info(msgspec.Struct):
+    features: dict[str, object] = {}
+
+
+class _Metadata(msgspec.Struct):
+    info: _Info = msgspec.field(default_factory=_Info)
+
+
+class _Cells(Mapping[str, list[Any]]):
+    """Columns that are read when they are first needed."""
+
+    def __init__(self, names: Iterable[str], read: Callable[[str], list[Any]]) -> None:
+        self._read = read
+        self._cells: dict[str, list[Any] | None] = dict.fromkeys(names)
+
+    def __getitem__(self, name: str) -> list[Any]:
+        if (cells := self._cells[name]) is None:
+            cells = self._cells[name] = self._read(name)
+        return cells
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._cells)
+
+    def __len__(self) -> int:
+        return len(self._cells)
+
+
+def values_of(cells: pa.Array | pa.ChunkedArray) -> list[Any]:
+    try:
+        return cells.to_pylist()
+    except (OverflowError, ValueError):  # a time that Python cannot hold is neither a file nor a label
+        return [None] * len(cells)
+
+
+def partition_of(name: str) -> dict[str, str | None]:
+    """The columns that Hive's partitioning keeps in a file's path, as in label=cat/part-0.parquet."""
+    pairs = [part.split("=", 1) for part in encodable(name).split("/")[:-1] if "=" in part]
+    return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for key, value in pairs}
+
+
+def holds_images(tree: Tree, name: str) -> bool:
+    embedded, nested = _pixel_columns(_File(tree, name).schema)
     return bool(embedded or usual("image", nested))
 
 
-def image_column(where: str, schema: pa.Schema, options: Options) -> str | None:
+def read_arrow_files(tree: Tree, names: list[str], options: Options) -> Listing | None:
+    files = [_File(tree, name) for name in names if len(names) == 1 or not stem(name).startswith("cache-")]
+    files = [file for file in files if file.choose_images(options)]
+    if not files:
+        return None
+    files.sort(key=lambda file: role_of(file.split) not in (Role.TRAIN, None))
+    # Hugging Face keeps each configuration of a dataset in a folder, with the same splits in each.
+    homes = {file.home for file in files if role_of(file.split) is Role.TRAIN}
+    if len(homes) > 1:
+        raise InputError(
+            f"{tree.path} holds several datasets: {listed(sorted(homes))}. Give the path of one."
+        )
+    first, counts = files[0], [file.count for file in files]
+    check_count(first.where if len(files) == 1 else tree.path, sum(counts))
+    cells = _Cells(
+        [*_other_columns(first.schema, first.image), *first.partition],
+        lambda column: [cell for file in files for cell in file.cells(column)],
+    )
+    kind = "Parquet" if first.is_parquet else "Arrow"
+    splits = [split for file in files for split in [file.split] * file.count]
+    hints = [*first.class_names] or [name for name in first.partition if not usual("split", [name])]
+    layout = f"{kind}, with images in '{first.image}'"
+    listing = read_columns(first.where, layout, Joined(files, counts), cells, splits, options, hints)
+    return _with_declared(listing, cells, first.class_names)
+
+
+def read_huggingface(dataset: Any, split: str, options: Options) -> Listing:
+    """Read as the Arrow table that it is, so that `datasets` decodes nothing."""
+    where, count = f"The {split or 'Hugging Face'} dataset", len(dataset)
+    check_count(where, count)
+    table = dataset.with_format("arrow")
+    schema = table[:1].schema
+    if (image := _image_column(where, schema, options)) is None:
+        raise InputError(
+            f"{where} has no column of images among {listed(schema.names)}. Make one with "
+            "cast_column(name, datasets.Image())."
+        )
+    class_names = {
+        name: distinct_names(kind.names) for name, kind in dataset.features.items() if hasattr(kind, "names")
+    }
+
+    def read(column: str) -> list[Any]:
+        values = values_of(table.select_columns([column])[:].column(0))
+        return name_labels(where, values, class_names[column]) if column in class_names else values
+
+    cells = _Cells(_other_columns(schema, image), read)
+    store = _DatasetColumn(split or "dataset", table.select_columns([image]))
+    layout = f"a Hugging Face dataset, with images in '{image}'"
+    listing = read_columns(where, layout, store, cells, [split] * count, options, list(class_names))
+    return _with_declared(listing, cells, class_names)
+
+
+def read_frame(frame: Any, split: str, options: Options) -> Listing:
+    """A data frame of pandas or Polars, or an Arrow table, with a column of paths or of images."""
+    where, is_arrow = "The data frame", isinstance(frame, pa.Table)
+    keys = {str(key): key for key in (frame.column_names if is_arrow else frame.columns)}
+    if len(keys) < len(frame.columns) or not len(frame):
+        raise InputError(f"{where} has no rows, or two columns of one name. Give it a row for each image.")
+    check_count(where, len(frame))
+
+    def read(name: str) -> list[Any]:
+        values = values_of(frame[name]) if is_arrow else frame[keys[name]].to_list()
+        return [None if not hasattr(value, "__len__") and is_missing(value) else value for value in values]
+
+    def is_image(cell: Any) -> bool:
+        if isinstance(cell, str | os.PathLike):
+            return suffix(os.fspath(cell)) in IMAGE_SUFFIXES
+        return isinstance(cell, bytes | Mapping | Image.Image) or getattr(cell, "ndim", 0) > 1
+
+    every = _Cells(keys, read)
+    image = options.given("image", where, keys) or only(
+        "image", where, [name for name in keys if any(map(is_image, every[name][:20]))]
+    )
+    if image is None:
+        raise InputError(
+            f"{where} has no column of images or paths among {listed(keys)}. Give --image-column."
+        )
+    store, count = image_store(split or "frame", every[image])
+    cells = _Cells([name for name in keys if name != image], every.__getitem__)
+    return read_columns(
+        where, f"a data frame, with images in '{image}'", store, cells, [split] * count, options
+    )
+
+
+def _with_declared(listing: Listing, cells: _Cells, class_names: Mapping[str, tuple[str, ...]]) -> Listing:
+    """The names and their order, if the labels came from a column that declares them."""
+    used = [column for column in class_names if listing.labels_from == f"the column '{column}'"]
+    return replace(listing, labels=cells[used[0]], declared=class_names[used[0]]) if used else listing
+
+
+class _File(Numbered):
+    """A Parquet or Arrow file, and the store of its column of images."""
+
+    def __init__(self, tree: Tree, name: str) -> None:
+        self.tree, self.file_name, self.title, self.where = tree, name, encodable(name), tree.where(name)
+        self.partition, self.image = partition_of(name), ""
+        folders = [part for part in name.split("/")[:-1] if "=" not in part]
+        self.split = split_name("/".join([*folders, posixpath.basename(name)]))
+        self.home = "/".join(part for part in folders if not role_of(part))
+        with self._open() as file:
+            self.schema = _parquet(file).schema_arrow if self.is_parquet else arrow_batches(file)[0]
+            metadata = msgspec.json.decode(
+                (self.schema.metadata or {}).get(b"huggingface", b"{}"), type=_Metadata
+            )
+        self.class_names = {
+            column: distinct_names(feature["names"])
+            for column, feature in metadata.info.features.items()
+            if isinstance(feature, dict) and feature.get("names")
+        }
+
+    @property
+    def is_parquet(self) -> bool:
+        return suffix(self.file_name) == ".parquet"
+
+    def choose_images(self, options: Options) -> bool:
+        self.image = _image_column(self.where, self.schema, options) or ""
+        return bool(self.image)
+
+    @cached_property
+    def count(self) -> int:
+        if not self.is_parquet:
+            return self._streamed[0]
+        with self._open() as file:
+            metadata = _parquet(file).metadata
+        groups = map(metadata.row_group, range(metadata.num_row_groups))
+        check_expansion(
+            self.where, self.tree.size(self.file_name), sum(group.total_byte_size for group in groups)
+        )
+        return metadata.num_rows
+
+    def cells(self, column: str) -> list[Any]:
+        if column not in self.schema.names:
+            value = self.partition.get(column)
+            values = [
+                int(value) if value and value.isdecimal() and column in self.class_names else value
+            ] * self.count
+        elif self.is_parquet:
+            with self._open() as file:
+                values = values_of(_parquet(file).read([column], use_threads=False).column(0))
+        else:
+            values = self._streamed[1][column]
+        return (
+            name_labels(self.where, values, self.class_names[column])
+            if column in self.class_names
+            else values
+        )
+
+    def read(self, rows: Rows) -> Iterator[Batch]:
+        folder = str((self.tree.path / self.file_name).parent)
+        with self._open() as file:
+            for start, cells in (
+                self._parquet_images(file, rows) if self.is_parquet else self._arrow_images(file)
+            ):
+                if len(own := between(rows, start, start + len(cells))):
+                    yield own, _raws(cells, (own - start).tolist(), folder)
+                if start + len(cells) > rows[-1]:
+                    return
+
+    def _parquet_images(self, file: IO[bytes], rows: Rows) -> Iterator[tuple[int, pa.Array]]:
+        parquet, end = _parquet(file), 0
+        for number in range(parquet.num_row_groups):
+            group = parquet.metadata.row_group(number)
+            start, end = end, end + group.num_rows
+            if len(between(rows, start, end)):
+                size = rows_per_batch(group.total_byte_size / group.num_rows)
+                for batch in parquet.iter_batches(size, [number], [self.image], use_threads=False):
+                    yield start, batch.column(0)
+                    start += len(batch)
+
+    def _arrow_images(self, file: IO[bytes]) -> Iterator[tuple[int, pa.Array]]:
+        start = 0
+        for batch in arrow_batches(file)[1]:
+            cells = batch.column(self.schema.names.index(self.image))
+            size = rows_per_batch(cells.get_total_buffer_size() / max(1, len(cells)))
+            for offset in range(0, len(cells), size):
+                yield start + offset, cells[offset : offset + size]
+            start += len(cells)
+
+    @cached_property
+    def _streamed(self) -> tuple[int, dict[str, list[Any]]]:
+        """An Arrow stream has no index, so its length and its other columns are read in one pass."""
+        count, cells = 0, dict[str, list[Any]]({name: [] for name in _other_columns(self.schema, self.image)})
+        with self._open() as file:
+            for batch in arrow_batches(file)[1]:
+                check_count(self.where, count := count + len(batch))
+                for name, values in cells.items():
+                    values += values_of(batch.column(self.schema.names.index(name)))
+        return count, cells
+
+    @contextmanager
+    def _open(self) -> Iterator[IO[bytes]]:
+        with (
+            refusing_damage(self.where, pa.ArrowException, msgspec.DecodeError),
+            self.tree.open(self.file_name) as file,
+        ):
+            yield file
+
+
+def _parquet(file: IO[bytes]) -> ParquetFile:
+    return ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+
+
+class _DatasetColumn(Numbered):
+    def __init__(self, title: str, table: Any) -> None:
+        self.title, self.table = title, table
+
+    def read(self, rows: Rows) -> Iterator[Batch]:
+        for batch in in_batches(rows, rows_per_batch(self.table[:8].nbytes / 8)):
+            first, last = int(batch[0]), int(batch[-1])
+            wanted = slice(first, last + 1) if last - first < len(batch) else batch.tolist()
+            yield batch, _raws(self.table[wanted].column(0).combine_chunks(), range(len(batch)))
+
+
+def _image_column(where: str, schema: pa.Schema, options: Options) -> str | None:
     embedded, nested = _pixel_columns(schema)
-    if given := options.given("image", where, schema.names):
+    if embedded + nested and (given := options.given("image", where, schema.names)):
         return given if given in embedded + nested else None
     return only("image", where, embedded or usual("image", nested))
 
 
-def label_column(
-    where: str,
-    schema: pa.Schema,
-    options: Options,
-    named_classes: Iterable[str],
-    taken: tuple[str | None, ...],
-) -> str | None:
-    """`named_classes` are the columns that come with class names."""
-    if not options.labelled:
-        return None
-    others = [
-        field.name
-        for field in schema
-        if field.name not in taken and not field.name.startswith("__index_level")
-        if not _is_encoded(field.type)
-        and not usual("split", [field.name])
-        and not usual("image", [field.name])
-    ]
-    likely = usual("label", others) or [name for name in others if name in named_classes] or others
-    return options.given("label", where, schema.names) or only("label", where, likely)
+def _other_columns(schema: pa.Schema, image: str) -> list[str]:
+    taken = {image, *_pixel_columns(schema)[0]}
+    return [name for name in schema.names if name not in taken and not name.startswith("__index_level")]
 
 
-def raws(cells: pa.Array, places: Iterable[int], folder: str = "") -> Iterable[Raw]:
+def _raws(cells: pa.Array, places: Iterable[int], folder: str = "") -> Iterable[Raw]:
     """A cell may hold a file's bytes, its path from `folder`, or an array of pixels."""
-    if pa.types.is_struct(cells.type) and not cells.null_count and not cells.field("bytes").null_count:
+    if (
+        pa.types.is_struct(cells.type)
+        and _is_encoded(cells.type)
+        and not cells.null_count
+        and not cells.field("bytes").null_count
+    ):
         cells = cells.field("bytes")
     if _is_binary(cells.type) and not cells.null_count:
         contents = cells.to_pylist()
@@ -86,159 +333,12 @@ def _pixel_columns(schema: pa.Schema) -> tuple[list[str], list[str]]:
 
 
 def _is_encoded(kind: pa.DataType) -> bool:
-    if pa.types.is_struct(kind):
-        return kind.get_field_index("bytes") >= 0
-    return _is_binary(kind)
+    return kind.get_field_index("bytes") >= 0 if pa.types.is_struct(kind) else _is_binary(kind)
 
 
 def _is_binary(kind: pa.DataType) -> bool:
-    return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
+    return kind in (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 def _is_tensor(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.BaseExtensionType) and pa.types.is_nested(kind.storage_type)
-
-
-class _Info(msgspec.Struct):
-    features: dict[str, object] = {}
-
-
-class _Metadata(msgspec.Struct):
-    info: _Info = msgspec.field(default_factory=_Info)
-
-
-def read_parquet(tree: Tree, names: list[str], options: Options) -> Listing | None:
-    found: dict[str, Listing] = {}
-    for name in sorted(names, key=lambda name: not is_for_training(split_in(name))):
-        if read := _read_file(tree, name, options):
-            found[name], label = read
-            options = replace(
-                options, label=label or options.label
-            )  # every file takes the first one's choice
-    if not found:
-        return None
-    # Hugging Face keeps each configuration of a dataset in a folder, with the same splits in each.
-    homes = {_home(name) for name in found if split_in(name) == "train"}
-    if len(homes) > 1:
-        raise InputError(
-            f"{tree.path} holds several datasets: {listed(sorted(homes))}. Give the path of one."
-        )
-    return join(list(found.values()))
-
-
-def holds_images(where: str, file: IO[bytes]) -> bool:
-    with refusing_damage(where, pa.ArrowException):
-        return has_images(ParquetFile(file).schema_arrow)
-
-
-def _home(name: str) -> str:
-    return "/".join(
-        part for part in posixpath.dirname(name).split("/") if not role_of(part) and "=" not in part
-    )
-
-
-@contextmanager
-def _open(tree: Tree, name: str) -> Iterator[ParquetFile]:
-    with refusing_damage(tree.where(name), pa.ArrowException, msgspec.DecodeError), tree.open(name) as file:
-        yield ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-
-
-def _read_file(tree: Tree, name: str, options: Options) -> tuple[Listing, str | None] | None:
-    """The file's rows, and the name of its label column."""
-    where = tree.where(name)
-    with _open(tree, name) as file:
-        schema, count = file.schema_arrow, file.metadata.num_rows
-        if (image := image_column(where, schema, options)) is None:
-            return None
-        check_count(where, count)
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        check_expansion(where, tree.size(name), sum(group.total_byte_size for group in groups))
-
-        def cells(column: str) -> list[object]:
-            return file.read([column], use_threads=False).column(0).to_pylist()
-
-        metadata = msgspec.json.decode((schema.metadata or {}).get(b"huggingface", b"{}"), type=_Metadata)
-        class_names = {
-            column: feature["names"]
-            for column, feature in metadata.info.features.items()
-            if isinstance(feature, dict) and feature.get("names")
-        }
-        split = split_column(where, schema.names, cells, options)
-        needs_labels = options.labelled and is_for_training(split_in(name))
-        label = None
-        if needs_labels or options.label is None or options.label.lower() in map(str.lower, schema.names):
-            label = label_column(where, schema, options, class_names, taken=(image, split))
-        if label is None and needs_labels:
-            raise InputError(f"{where} has no column of labels among {listed(schema.names)}. Add one.")
-        declared = distinct_names(class_names.get(label or "", ()))
-        listing = Listing(
-            f"Parquet, with images in '{image}'" + (f" and labels in '{label}'" if label else ""),
-            _Column(tree, name, image),
-            name_labels(where, cells(label), declared) if label else [""] * count,
-            name_labels(where, cells(split)) if split else [split_in(name)] * count,
-            declared,
-            labels_from=f"the column '{label}'",
-            split_from=f"the column '{split}'" if split else "the files' names",
-        )
-    return listing, label
-
-
-class _Column(Numbered):
-    def __init__(self, tree: Tree, name: str, column: str) -> None:
-        self.tree, self.file_name, self.column = tree, name, column
-        self.title = encodable(name)
-
-    def read(self, rows: Rows) -> Iterator[Batch]:
-        folder = str((self.tree.path / self.file_name).parent)
-        with _open(self.tree, self.file_name) as file:
-            end = 0
-            for number in range(file.num_row_groups):
-                group = file.metadata.row_group(number)
-                start, end = end, end + group.num_rows
-                if not len(between(rows, start, end)):
-                    continue
-                size = rows_per_batch(group.total_byte_size / group.num_rows)
-                for batch in file.iter_batches(size, [number], [self.column], use_threads=False):
-                    if len(own := between(rows, start, start + len(batch))):
-                        yield own, raws(batch.column(0), (own - start).tolist(), folder)
-                    start += len(batch)
-                    if start > rows[-1]:
-                        return
-
-
-def read_huggingface(dataset: Any, split: str, options: Options) -> Listing:
-    where, count = f"The {split or 'Hugging Face'} dataset", len(dataset)
-    check_count(where, count)
-    table = dataset.with_format("arrow")
-    schema = table[:1].schema
-    if (image := image_column(where, schema, options)) is None:
-        raise InputError(
-            f"{where} has no column of images among {listed(schema.names)}. Make one with "
-            "cast_column(name, datasets.Image())."
-        )
-
-    def cells(column: str) -> list[object]:
-        return table.select_columns([column])[:].column(0).to_pylist()
-
-    class_names = {name: kind.names for name, kind in dataset.features.items() if hasattr(kind, "names")}
-    splits = split_column(where, schema.names, cells, options)
-    label = label_column(where, schema, options, class_names, taken=(image, splits))
-    declared = distinct_names(class_names.get(label, ()))
-    return Listing(
-        "a Hugging Face dataset",
-        _DatasetColumn(split or "dataset", table.select_columns([image])),
-        name_labels(where, cells(label), declared) if label else [""] * count,
-        name_labels(where, cells(splits)) if splits else [split] * count,
-        declared,
-    )
-
-
-class _DatasetColumn(Numbered):
-    def __init__(self, title: str, table: Any) -> None:
-        self.title, self.table = title, table
-
-    def read(self, rows: Rows) -> Iterator[Batch]:
-        for batch in in_batches(rows, rows_per_batch(self.table[:8].nbytes / 8)):
-            first, last = int(batch[0]), int(batch[-1])
-            wanted = slice(first, last + 1) if last - first < len(batch) else batch.tolist()
-            yield batch, raws(self.table[wanted].column(0).combine_chunks(), range(len(batch)))

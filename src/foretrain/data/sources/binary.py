@@ -14,9 +14,9 @@ from foretrain.core.text import encodable, listed
 from foretrain.data.labels import distinct_names
 from foretrain.data.limits import check_count, check_expansion
 from foretrain.data.sources.arrays import Records, pair
-from foretrain.data.sources.columns import Options
 from foretrain.data.sources.files import Tree, idx_set
 from foretrain.data.sources.listing import BATCH_ROWS, Listing, join
+from foretrain.data.sources.options import Options
 from foretrain.data.splits import is_for_training, split_in
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}

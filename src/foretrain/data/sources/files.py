@@ -1,4 +1,4 @@
-"""A folder, ZIP or tar as one thing: relative paths that can be opened. Nothing is ever unpacked."""
+"""Which files count, and a folder or an archive as one thing: relative paths that can be opened."""
 
 import gzip
 import lzma
@@ -9,36 +9,43 @@ import tarfile
 import zipfile
 import zlib
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from functools import cached_property, lru_cache
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
+from foretrain.core.arguments import as_path
 from foretrain.core.errors import InputError
 from foretrain.core.text import encodable
-from foretrain.data.dataset import Skipped
 from foretrain.data.images.formats import Raw, Unreadable
-from foretrain.data.limits import MAX_FILE_BYTES, check_count, check_expansion
+from foretrain.data.limits import MAX_FILE_BYTES, check_count
 from foretrain.data.sources.listing import (
-    BATCH_BYTES,
-    BATCH_ROWS,
     Batch,
+    Listing,
     Rows,
+    Skipped,
     Store,
     in_batches,
     rows_per_batch,
 )
+from foretrain.data.splits import is_only_a_split_name
 
 _READ = ".jpg .jpeg .jpe .jfif .png .webp .bmp .tif .tiff .ppm .pgm .pbm .pnm .gif .avif .jp2"
 _NOT_READ = ".heic .heif .dcm .svg .psd .cr2 .nef .arw .dng .jxl"  # listed as skipped, not ignored
 IMAGE_SUFFIXES = frozenset(f"{_READ} {_NOT_READ}".split())
-TABLE_SUFFIXES = frozenset({".csv", ".tsv"})
+TEXT_TABLES = frozenset({".csv", ".tsv", ".txt", ".lst", ".jsonl", ".ndjson"})
+ARROW_TABLES = frozenset({".parquet", ".arrow", ".feather"})
+TABLES = TEXT_TABLES | ARROW_TABLES | {".xlsx", ".xlsm", ".xls", ".ods"}
+UNREAD_LABELS = frozenset({".json", ".xml", ".yaml", ".yml", ".mat"})  # named, if they could hold the labels
 TAR_ENDINGS = (".tar", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")
 IDX_NAME = re.compile(r"[-_.]idx\d[-_.]\w+(\.gz)?$|-ubyte(\.gz)?$", re.IGNORECASE)
 
+_LABEL_SUFFIXES = TABLES | UNREAD_LABELS
+_MOST_LABEL_FILES = 200  # in one folder
 _CLUTTER = frozenset(
     {
         "__macosx",
@@ -57,14 +64,42 @@ def suffix(name: str) -> str:
     return dot + ending.lower() if dot else ""
 
 
+def stem(name: str) -> str:
+    """The file's name without its folders and its extension."""
+    base = name.rpartition("/")[2]
+    return base.rpartition(".")[0] or base
+
+
 def is_clutter(part: str) -> bool:
-    return part.startswith(".") or part.lower() in _CLUTTER
+    """Hidden files, what systems leave behind, and Excel's lock files."""
+    return part.startswith((".", "~$")) or part.lower() in _CLUTTER
+
+
+def label_files(names: Sequence[str]) -> list[str]:
+    """The files that could list the images: not those of which each image has its own, such as its boxes."""
+    found = [name for name in names if suffix(name) in _LABEL_SUFFIXES]
+    loose = [name for name in found if suffix(name) in (".txt", *UNREAD_LABELS)]
+    if not loose:
+        return found
+    stems = {stem(name) for name in names if suffix(name) in IMAGE_SUFFIXES}
+    crowds = Counter(map(posixpath.dirname, loose))
+    own = {
+        name
+        for name in loose
+        if (stem(name) in stems or crowds[posixpath.dirname(name)] > _MOST_LABEL_FILES)
+        and not is_only_a_split_name(stem(name))
+    }
+    return [name for name in found if name not in own]
 
 
 def existing(source: str | os.PathLike[str]) -> Path:
-    path = Path(source).expanduser()
-    if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a forbidden folder
-        raise InputError(f"{path} does not exist. Give the path of a dataset's folder or file.")
+    path = as_path("The dataset", source)
+    try:
+        path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"{path} does not exist. Give the path of a dataset's folder or file.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path and its links.") from error
     return path
 
 
@@ -72,7 +107,8 @@ def companions(path: Path) -> list[str]:
     """The names of a lone file and, as IDX keeps labels apart from images, of the file that pairs with it."""
     if not IDX_NAME.search(path.name):
         return [path.name]
-    return sorted(other.name for other in path.parent.iterdir() if idx_set(other.name) == idx_set(path.name))
+    with refusing_damage(path.parent):
+        return sorted(each.name for each in path.parent.iterdir() if idx_set(each.name) == idx_set(path.name))
 
 
 def idx_set(name: str) -> str | None:
@@ -98,8 +134,9 @@ def walk(root: Path, skip: Callable[[str, str], None]) -> Iterator[str]:
                             pending.append((name + "/", (*trail, Path(entry.path))))
                         elif entry.is_file():
                             yield name
-                    elif not (target := Path(os.path.realpath(entry.path))).is_dir():
-                        yield name  # a broken link is reported when it is read
+                    elif not os.path.isdir(target := Path(os.path.realpath(entry.path))):  # noqa: PTH112
+                        if os.path.isfile(target) or not os.path.exists(target):  # noqa: PTH110, PTH113
+                            yield name  # a broken link is reported when it is read; a pipe would never end
                     elif any(folder.is_relative_to(target) for folder in trail):
                         skip(name, "a link to a folder that holds it")
                     else:
@@ -124,7 +161,7 @@ DAMAGE = (
     lzma.LZMAError,
     NotImplementedError,
 )
-_TOO_LARGE = f"larger than the limit of {MAX_FILE_BYTES:,} bytes"
+TOO_LARGE = f"larger than the limit of {MAX_FILE_BYTES:,} bytes"
 _FIRST_BYTES = 1 << 16  # a smaller file is read without asking its size
 
 
@@ -176,6 +213,12 @@ class Tree(ABC):
         for batch in in_batches(rows, min(rows_per_batch(float(typical)), max(4, min(256, len(rows) // 64)))):
             yield batch, (self.content(names[row]) for row in batch.tolist())
 
+    def head(self, name: str, size: int) -> bytes:
+        """The start of a file; nothing if it cannot be read."""
+        with suppress(InputError), self.open(name) as file:
+            return file.read(size)
+        return b""
+
     @abstractmethod
     def size(self, name: str) -> int: ...
 
@@ -196,18 +239,10 @@ class Tree(ABC):
                 if not (more := file.read(1)):
                     return start
                 if self.size(name) > MAX_FILE_BYTES:
-                    return Unreadable(_TOO_LARGE)
+                    return Unreadable(TOO_LARGE)
                 return b"".join((start, more, file.read()))
-        except DAMAGE as error:
+        except (*DAMAGE, ValueError) as error:
             return Unreadable(str(getattr(error, "strerror", None) or "damaged in the archive").lower())
-
-    def _admit(self, stored: str) -> str | None:
-        """The tidy name of an archive's member, if it is to be read."""
-        name = posixpath.normpath(stored.replace("\\", "/")).lstrip("/")
-        if ".." in stored.replace("\\", "/").split("/"):
-            self.skipped.append(Skipped(encodable(stored), "a path that leads out of the archive"))
-            return None
-        return None if any(map(is_clutter, name.split("/"))) else name
 
 
 class Folder(Tree):
@@ -232,104 +267,6 @@ class Folder(Tree):
 
     def full(self, name: str) -> str:
         return os.path.join(self._root, name)  # noqa: PTH118 - a Path for each file costs more than reading it
-
-
-class Zip(Tree):
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        with refusing_damage(path):
-            self._archive = zipfile.ZipFile(path)
-        members = self._archive.infolist()
-        check_count(path, len(members))
-        check_expansion(path, path.stat().st_size, sum(member.file_size for member in members))
-        self._members = {}
-        for member in members:
-            if member.flag_bits & 1:
-                raise InputError(f"{path} is protected by a password. Unpack it first.")
-            stored = member.filename
-            if not member.flag_bits & 0x800:  # macOS writes UTF-8 without saying so
-                raw = member.orig_filename.replace("\\", "/").encode("cp437")
-                stored = raw.decode(errors="backslashreplace").replace("\\x", "%")
-            if not stored.endswith("/") and (name := self._admit(stored)):
-                self._members[name] = member
-
-    def size(self, name: str) -> int:
-        return self._members[name].file_size
-
-    def _list(self) -> list[str]:
-        return list(self._members)
-
-    def _open(self, name: str) -> IO[bytes]:
-        return self._archive.open(self._members[name])
-
-    def read(self, names: Sequence[str], rows: Rows) -> Iterator[Batch]:
-        return _read_in_turn(rows, lambda row: self.content(names[row]))
-
-
-class Tar(Tree):
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        self._spans: dict[str, tuple[int, int]] = {}  # offset and size
-        packed = path.stat().st_size
-        with refusing_damage(path), tarfile.open(path) as archive:
-            for count, member in enumerate(iter(archive.next, None)):
-                archive.members.clear()  # type: ignore[attr-defined]  # it would keep them all
-                check_count(path, count)
-                check_expansion(path, packed, member.offset_data + member.size)
-                if member.isdir() or not (name := self._admit(member.name)):
-                    continue
-                if member.isfile() and not member.issparse():
-                    self._spans[name] = member.offset_data, member.size
-                    continue
-                beside = posixpath.dirname(name) if member.issym() else ""
-                if span := self._spans.get(posixpath.normpath(posixpath.join(beside, member.linkname))):
-                    self._spans[name] = span
-                else:
-                    self.skipped.append(Skipped(encodable(name), "a link or special file in the archive"))
-
-    def size(self, name: str) -> int:
-        return self._spans[name][1]
-
-    def _list(self) -> list[str]:
-        return list(self._spans)
-
-    @contextmanager
-    def _open(self, name: str) -> Iterator[IO[bytes]]:
-        with tarfile.open(self.path) as archive:
-            yield self._member(archive, name)
-
-    def _member(self, archive: tarfile.TarFile, name: str) -> IO[bytes]:
-        member = tarfile.TarInfo(name)
-        member.offset_data, member.size = self._spans[name]
-        file = archive.extractfile(member)
-        assert file is not None
-        return file
-
-    def read(self, names: Sequence[str], rows: Rows) -> Iterator[Batch]:
-        # A compressed tar can only be read forwards, so links to one file must share one reading.
-        offsets = [self._spans[names[row]][0] for row in rows.tolist()]
-        with refusing_damage(self.path), tarfile.open(self.path) as archive:
-
-            @lru_cache(maxsize=1)
-            def content(offset: int, size: int) -> Raw:
-                if size > MAX_FILE_BYTES:
-                    return Unreadable(_TOO_LARGE)
-                archive.fileobj.seek(offset)
-                return archive.fileobj.read(size)
-
-            yield from _read_in_turn(rows[np.argsort(offsets)], lambda row: content(*self._spans[names[row]]))
-
-
-def _read_in_turn(rows: Rows, content: Callable[[int], Raw]) -> Iterator[Batch]:
-    """For archives, whose one open file threads cannot share."""
-    raws: list[Raw] = []
-    size = 0
-    for stop, row in enumerate(rows.tolist(), 1):
-        raws.append(raw := content(row))
-        size += len(raw) if isinstance(raw, bytes) else 0
-        if size > BATCH_BYTES or len(raws) == BATCH_ROWS or stop == len(rows):
-            yield rows[stop - len(raws) : stop], raws
-            raws, size = [], 0
 
 
 class Files(Store):
@@ -362,3 +299,12 @@ class Files(Store):
 
     def _sizes(self, rows: Rows) -> list[int]:
         return [self.tree.size(self.names[row]) for row in rows.tolist()]
+
+
+def image_files(listing: Listing) -> Sequence[str]:
+    assert isinstance(listing.store, Files)
+    return listing.store.names
+
+
+def unlabelled_files(tree: Tree, names: Sequence[str]) -> Listing:
+    return Listing("image files", Files(tree, names), [""] * len(names), [""] * len(names))

@@ -1,6 +1,5 @@
 """A folder for each class, perhaps in a folder for each split, under any wrapping folders."""
 
-import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,15 +8,21 @@ from functools import cached_property
 from foretrain.core.errors import InputError
 from foretrain.core.result import Finding
 from foretrain.core.text import encodable, listed
-from foretrain.data.dataset import Skipped
 from foretrain.data.labels import name_labels
-from foretrain.data.sources.columns import FOLDER, Options
-from foretrain.data.sources.files import Files, Tree
-from foretrain.data.sources.listing import LAYOUTS, Listing
-from foretrain.data.splits import Role, is_only_a_split_name, role_of
+from foretrain.data.sources.files import Files, Tree, suffix
+from foretrain.data.sources.listing import Listing, Skipped
+from foretrain.data.sources.options import FOLDER, Options
+from foretrain.data.splits import Role, is_only_a_split_name, role_of, split_name
 
-_MASK_FOLDERS = {"mask", "masks"}
-_MASK_ENDING = re.compile(r"[-_ ]mask([-_ ]?\d+)?$", re.IGNORECASE)
+_UNLABELLED = re.compile(
+    r"_*(no[-_ ]?labels?|unlabell?ed|untagged|unannotated)([-_ ]?(images|data))?_*", re.IGNORECASE
+)
+_PROJECT = re.compile(
+    r"docs?|src|assets|static|figures|figs|plots|results|outputs?|notebooks|examples|samples|screenshots|demo"
+    r"|images|imgs?|data|datasets?|annotations",
+    re.IGNORECASE,
+)
+_OUTSIDE = "outside the class folders"
 
 
 @dataclass(eq=False)
@@ -27,6 +32,10 @@ class _Node:
     path: str
     files: list[str] = field(default_factory=list)
     folders: dict[str, "_Node"] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
 
     def descend(self) -> Iterator["_Node"]:
         level = [self]
@@ -49,14 +58,18 @@ class _Node:
         return node
 
 
-def read_folders(tree: Tree, images: list[str], options: Options) -> Listing:
+def read_folders(tree: Tree, images: list[str], options: Options) -> Listing | None:
+    """None unless most images lie in two or more class folders."""
     placed: dict[str, tuple[str, str]] = {}  # each image's class and split
     class_folders: list[_Node] = []
+    reasons: dict[str, str] = {}  # why an image is left out
 
     def place_classes(parent: _Node, split: str) -> None:
+        aside = _aside(parent)
         for name, folder in parent.folders.items():
-            # Some downloads hold a second copy of themselves beside the classes.
-            if len(parent.folders) < 3 or folder.folders.keys() != parent.folders.keys() - {name}:
+            if name in aside and not (split and role_of(name)):
+                reasons.update(dict.fromkeys(folder.images, aside[name]))
+            else:
                 placed.update(dict.fromkeys(folder.images, (name, split)))
                 class_folders.append(folder)
 
@@ -68,8 +81,8 @@ def read_folders(tree: Tree, images: list[str], options: Options) -> Listing:
                 placed.update(dict.fromkeys(part.images, (label, split)))
     elif splits := _find_splits(tree, top):
         layout = "class folders in split folders"
-        trains = [part.unwrapped() for name, part in splits.items() if role_of(name) is Role.TRAIN]
-        classes = frozenset(name.casefold() for part in trains for name in part.folders)
+        inner = [part.unwrapped() for part in splits.values()]
+        classes = frozenset(name.casefold() for part in inner for name in part.folders)
         for split, part in splits.items():
             parent = part.unwrapped(classes)
             place_classes(parent, split)
@@ -78,44 +91,23 @@ def read_folders(tree: Tree, images: list[str], options: Options) -> Listing:
     else:
         layout = "class folders"
         place_classes(top, "")
-    if len({label for label, _ in placed.values()} - {""}) < 2:
-        raise InputError(f"{tree.path} has images, but not in two or more class folders. {LAYOUTS}")
-    if 2 * len(top.files) > len(images):
-        raise InputError(f"Most images of {tree.path} lie in no class folder. {LAYOUTS}")
-    masks = {name for folder in class_folders for name in _masks(folder)}
-    names = [name for name in images if name in placed and name not in masks]
+    if len({label for label, _ in placed.values()} - {""}) < 2 or 2 * len(top.files) > len(images):
+        return None
+    if class_folders and options.label != FOLDER:
+        _refuse_wrong_level(tree, top, class_folders)
+    names = [name for name in images if name in placed]
     return Listing(
         layout,
         Files(tree, names),
         name_labels(str(tree.path), [placed[name][0] for name in names]),
         [encodable(placed[name][1]) for name in names],
-        findings=_nesting_findings(class_folders) + _column_findings(options),
+        findings=_level_findings(class_folders),
+        skipped=[
+            Skipped(encodable(name), reasons.get(name, _OUTSIDE)) for name in images if name not in placed
+        ],
         labels_from="the class folders",
         split_from="the split folders",
-        skipped=[
-            Skipped(encodable(name), "a segmentation mask" if name in masks else "outside the class folders")
-            for name in images
-            if name in masks or name not in placed
-        ],
     )
-
-
-def _masks(class_folder: _Node) -> Iterator[str]:
-    """As in benign/masks/1.png beside benign/images/, or benign/1_mask.png beside benign/1.png."""
-    for node in class_folder.descend():
-        for name in _mask_folders(node):
-            yield from node.folders[name].images
-        if any("mask" in name.casefold() for name in node.files):
-            stems = [posixpath.splitext(name)[0] for name in node.files]
-            unmarked = {stem for stem in stems if not _MASK_ENDING.search(stem)}
-            for name, stem in zip(node.files, stems, strict=True):
-                if stem not in unmarked and _MASK_ENDING.sub("", stem) in unmarked:
-                    yield name
-
-
-def _mask_folders(node: _Node) -> set[str]:
-    has_images = "images" in map(str.casefold, node.folders)
-    return {name for name in node.folders if has_images and name.casefold() in _MASK_FOLDERS}
 
 
 def _nest(images: list[str]) -> _Node:
@@ -126,8 +118,9 @@ def _nest(images: list[str]) -> _Node:
             node, so_far = nodes[""], ""
             for part in path.split("/"):
                 so_far += part
-                node = nodes[so_far] = node.folders.setdefault(part, _Node(so_far))
+                node = node.folders.setdefault(part, _Node(so_far))
                 so_far += "/"
+            nodes[path] = node
         return nodes[path]
 
     for name in images:
@@ -192,25 +185,54 @@ def _find_splits(tree: Tree, root: _Node) -> dict[str, _Node]:
     return {}
 
 
-def _nesting_findings(class_folders: list[_Node]) -> list[Finding]:
-    inside = {folder: frozenset(folder.folders) - _mask_folders(folder) for folder in class_folders}
-    nested = [encodable(folder.path) for folder, names in inside.items() if len(names) > 1]
-    if not nested:
-        return []
-    message = f"The images in the subfolders of {listed(nested, 3)} belong to those classes."
-    # As in color/apple and grayscale/apple: versions of one dataset look like this too.
-    if alike := len(set(inside.values())) == 1:
-        message += (
-            f" Each holds the same ones: {listed(map(encodable, sorted(inside[class_folders[0]])), 3)}."
+def _aside(parent: _Node) -> dict[str, str]:
+    """The folders beside the classes that are no class, and why."""
+    aside = {}
+    for name, folder in parent.folders.items():
+        if _UNLABELLED.fullmatch(name):
+            aside[name] = f"in '{encodable(name)}', a folder of unlabelled images"
+        elif len(parent.folders) > 2 and folder.folders.keys() == parent.folders.keys() - {name}:
+            aside[name] = _OUTSIDE  # some downloads hold a second copy of themselves
+        elif split_name(f"{name}/") in ("test", "testing", "val", "validation") and len(parent.folders) > 2:
+            aside[name] = f"in '{encodable(name)}', a split with no class folders"
+    return aside
+
+
+def _refuse_wrong_level(tree: Tree, top: _Node, class_folders: list[_Node]) -> None:
+    """A repository's root, or versions of one dataset, where the classes lie further down."""
+    names = list(dict.fromkeys(folder.name for folder in class_folders))
+    inner = {frozenset(folder.unwrapped().folders) for folder in class_folders}
+    largest = max(class_folders, key=lambda folder: len(folder.images))
+    is_project = 2 * sum(bool(_PROJECT.fullmatch(name)) for name in names) >= len(names)
+    if len(largest.images) > 0.8 * len(top.images) and len(largest.unwrapped().folders) > 1:
+        is_project |= any(suffix(name) in (".py", ".ipynb") for name in tree.names)
+    if not is_project and not (len(inner) == 1 and len(inner.pop()) > len(names)):
+        return
+    remedy = "Give the path of the dataset's own folder, or of its table of labels."
+    if parents := [node for folder in class_folders for node in folder.descend() if len(node.folders) > 1]:
+        best = max(parents, key=lambda node: sum(len(each.files) for each in node.folders.values()))
+        remedy = (
+            f"The subfolders of '{best.path}' look like the classes: {listed(best.folders)}. "
+            "Give the path of the folder that holds the classes."
         )
-    advice = "If the subfolders are the classes, give the path of the folder that holds them."
-    return [Finding(message, advice, warning=alike or len(nested) < len(class_folders))]
+    keep = "If the first ones really are the classes, give --label-column folder."
+    raise InputError(f"The classes of {tree.path} would be {listed(names)}. {remedy} {keep}")
 
 
-def _column_findings(options: Options) -> list[Finding]:
-    """No refusal, since one flag serves every dataset of a comparison."""
-    wanted = [name for name in (options.image, options.label, options.split) if name and name != FOLDER]
-    if not wanted:
-        return []
-    message = f"No table was read, so the class folders give the labels and {listed(wanted)} played no part."
-    return [Finding(message, "To use a table, save it as CSV and give its path.", warning=True)]
+def _level_findings(class_folders: list[_Node]) -> list[Finding]:
+    findings = []
+    if odd := [encodable(folder.path) for folder in class_folders if _PROJECT.fullmatch(folder.name)]:
+        findings.append(
+            Finding(f"Read {listed(odd)} as a class.", "If it is none, move it away.", warning=True)
+        )
+    inside = {folder: frozenset(folder.unwrapped().folders) for folder in class_folders}
+    if nested := [encodable(folder.path) for folder, names in inside.items() if len(names) > 1]:
+        message = f"The images in the subfolders of {listed(nested, 3)} belong to those classes."
+        # As in color/apple and grayscale/apple: versions of one dataset look like this too.
+        if alike := len(set(inside.values())) == 1:
+            message += (
+                f" Each holds the same ones: {listed(map(encodable, sorted(inside[class_folders[0]])), 3)}."
+            )
+        advice = "If the subfolders are the classes, give the path of the folder that holds them."
+        findings.append(Finding(message, advice, warning=alike or len(nested) < len(class_folders)))
+    return findings

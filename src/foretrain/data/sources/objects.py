@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from foretrain.core.arguments import described
 from foretrain.core.errors import InputError
 from foretrain.data.images.formats import Raw, Unreadable, channels_last
 from foretrain.data.labels import as_array, distinct_names, name_labels
 from foretrain.data.limits import MAX_FILES, check_count
 from foretrain.data.sources.arrays import Arrays, pair
-from foretrain.data.sources.columns import Options, only, usual
 from foretrain.data.sources.files import Files, Folder
 from foretrain.data.sources.listing import Batch, Listing, Numbered, Rows, Store, in_batches
+from foretrain.data.sources.options import Options, only, usual
 
 _ITEMS_PER_BATCH = 16  # their size is not known in advance
 _CHECKED_TARGETS = 16
@@ -33,12 +34,9 @@ def as_raw(image: Any, folder: str = "") -> Raw:
     if isinstance(image, str | os.PathLike):
         return Folder(Path(folder)).content(os.fspath(image))
     try:
-        pixels = channels_last(as_array(image)[None])[0]
+        return channels_last(as_array(image)[None])[0]
     except Unreadable as cause:
         return cause
-    except ValueError:
-        return Unreadable("its rows of pixels differ in length")
-    return pixels
 
 
 class Items(Numbered):
@@ -54,8 +52,9 @@ class Items(Numbered):
 
 def image_store(title: str, images: Any) -> tuple[Store, int]:
     """An array or tensor of images, or a sequence of arrays, PIL images, encoded files or paths."""
-    if not hasattr(images, "__len__") or isinstance(images, str | bytes | Mapping):
-        raise InputError(f"{title} is a {type(images).__name__}. Give an array or a list of images.")
+    is_sequence = hasattr(images, "__len__") and hasattr(images, "__getitem__")
+    if not is_sequence or isinstance(images, str | bytes | type | Mapping):
+        raise InputError(f"{title} is {described(images)}. Give an array or a list of images.")
     if hasattr(images, "shape"):
         images = as_array(images)
         if images.dtype.kind not in "OU" or images.ndim != 1:
@@ -86,7 +85,7 @@ def read_items(dataset: Any, split: str, options: Options) -> Listing:
     image_key, label_key = _keys(where, items[0], options)
 
     def fetch(row: int) -> Any:
-        return items[row] if image_key is None else items[row][image_key]
+        return items[row] if image_key is None else _part(where, items[row], image_key)
 
     labels = None if label_key is None else _labels(where, items, label_key)
     base, rows = _without_subsets(dataset, count)
@@ -121,6 +120,15 @@ def _keys(where: str, item: Any, options: Options) -> tuple[Any, Any]:
     return None, None
 
 
+def _part(where: str, item: Any, key: Any) -> Any:
+    try:
+        return item[key]
+    except (TypeError, LookupError):
+        raise InputError(
+            f"The items of the {where} differ in form. Give each an image and a label."
+        ) from None
+
+
 def _without_subsets(dataset: Any, count: int) -> tuple[Any, list[int]]:
     rows = list(range(count))
     while type(dataset).__name__ == "Subset" and hasattr(dataset, "indices"):
@@ -136,10 +144,10 @@ def _labels(where: str, items: Any, key: Any) -> list[Any]:
         known = as_array(targets)[rows].tolist()
         some = np.random.default_rng(0).permutation(len(rows))[:_CHECKED_TARGETS].tolist()
         if name_labels(where, [known[row] for row in some]) == name_labels(
-            where, [items[row][key] for row in some]
+            where, [_part(where, items[row], key) for row in some]
         ):
             return known
-    return [as_array(items[row][key]).tolist() for row in range(len(items))]
+    return [as_array(_part(where, items[row], key)).tolist() for row in range(len(items))]
 
 
 def _plain_files(dataset: Any, rows: list[int]) -> Store | None:

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 import time
 
 import pytest
@@ -56,3 +58,55 @@ def test_the_labels_beside_an_idx_file_count(tmp_path):
     before = fingerprint(tmp_path / "train-images-idx3-ubyte")
     overwrite_in_disguise(tmp_path / "train-labels-idx1-ubyte")
     assert fingerprint(tmp_path / "train-images-idx3-ubyte") != before
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "meta/train.txt",
+        "a.jsonl",
+        "a.xlsx",
+        "train/data.arrow",
+        "a.tar",
+        "a/0.cls",
+        "export.json",
+        "batches.meta.txt",
+    ],
+)
+def test_every_kind_of_file_that_is_read_counts(tmp_path, name):
+    before = fingerprint(write(write(tmp_path, paths("a")), {name: "one"}))
+    assert fingerprint(write(tmp_path, {name: "two"})) != before
+
+
+@pytest.mark.parametrize(
+    ("table", "line"),
+    [
+        ("list.txt", "{} a"),
+        ("list.txt", "../pets/images/{} a"),
+        ("labels.csv", "a,.hidden/{}"),
+        ("labels.jsonl", '{{"file": "..\\/pets\\/images\\/{}", "label": "a"}}'),
+    ],
+)
+def test_the_images_of_any_table_count(tmp_path, table, line):
+    folder = "pets/.hidden" if "hidden" in line else "pets/images"
+    home = "out" if ".." in line else "pets"
+    write(
+        write(tmp_path, paths(folder)),
+        {f"{home}/{table}": "".join(line.format(f"{n}.png") + "\n" for n in range(5))},
+    )
+    sources = [tmp_path / home, tmp_path / home / table]
+    before = set(map(fingerprint, sources))
+    overwrite_in_disguise(tmp_path / folder / "3.png")
+    assert not before & set(map(fingerprint, sources))
+
+
+def test_usual_tables_need_no_slow_import(tmp_path):
+    files = {
+        "pets/labels.csv": "id,label\n0,a\n",
+        "pets/train.txt": "images/0.png 1\n",
+        "out/clean.csv": '"path","label"\n"../pets/images/0.png","a"\n',
+    }
+    write(write(tmp_path, paths("pets/images")), files)
+    script = "import sys, foretrain.data.identity as m; [*map(m.identity, sys.argv[1:])]; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script, "pets", *files], cwd=tmp_path, text=True)
+    assert "pyarrow" not in loaded.split()

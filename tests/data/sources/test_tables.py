@@ -1,3 +1,5 @@
+import json
+import os
 import zipfile
 
 import numpy as np
@@ -6,7 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from foretrain import InputError, load
+from tests.core.workbooks import workbook
 from tests.data.made import labelled, paths, pictures, said, write
+from tests.data.sources.listed import lines, read, touch
 
 NAMES = [f"{number:03}" for number in range(20)]
 TRUTH = {f"images/{name}.png": ("cat", "dog")[number % 2] for number, name in enumerate(NAMES)}
@@ -155,10 +159,13 @@ def test_folders_and_a_table_that_disagree_need_a_choice(tmp_path):
     assert load(tmp_path, label_column="folder").classes == ("part1", "part2")
 
 
-def test_two_tables_for_the_same_images_are_refused(folder):
+def test_two_tables_for_the_same_images_must_agree(folder):
     text = table("file,label", "{name}.png,{label}")
+    data = load(write(folder, {"labels.csv": text, "labels_old.csv": text}))
+    assert both(data) == TRUTH
+    assert "labels_old.csv" in said(data)
     with pytest.raises(InputError, match="Several tables"):
-        load(write(folder, {"labels.csv": text, "labels_old.csv": text}))
+        load(write(folder, {"labels_old.csv": text.replace("cat", "dog", 1)}))
 
 
 def test_an_image_with_several_labels_is_refused(folder):
@@ -207,7 +214,7 @@ def test_a_split_column_with_its_own_word_for_training(folder):
     ]
     data = load(write(folder, {"labels.csv": "\n".join(["file,label,split", *rows])}))
     assert list(data.test.names) == list(TRUTH)[14:]
-    assert "'learn' serves" in said(data)
+    assert "'learn' is used for training" in said(data)
 
 
 def test_a_list_of_suspects_beside_the_table_is_not_taken_for_labels(tmp_path):
@@ -216,3 +223,67 @@ def test_a_list_of_suspects_beside_the_table_is_not_taken_for_labels(tmp_path):
     write(write(tmp_path, list(TRUTH)), {"labels.csv": "file,label\n" + rows, "doubts.csv": suspects})
     data = load(tmp_path)
     assert labelled(data, "train") | labelled(data, "test") == TRUTH
+
+
+def labels(source, **options):
+    return {name: label for name, (label, _) in read(source, **options).rows.items()}
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        (
+            "metadata.jsonl",
+            lines(json.dumps({"file_name": path, "label": pet}) for path, pet in TRUTH.items()),
+        ),
+        ("labels.xlsx", workbook({"Labels": [["Pets"], [], ["file", "label"], *TRUTH.items()]})),
+        ("list.txt", table("", "images/{name}.png,{label}", " ")),
+        ("list.txt", table("", "{label},images/{name}.png", "   ")),
+        ("list.txt", table("", "{name},{label}", "\t")),
+        ("list.txt", table("# pets", "{name},{label}", " ")),
+        ("list.txt", table("file,label", "{name}.png,{label}", " ")),
+        ("list.lst", table("", "{n},{label},{name}.png", "\t")),
+        ("export.csv", table("id,image,choice", "{n},/data/upload/3/0a1b2c3d-{name}.png,{label}")),
+    ],
+    ids=range(9),
+)
+@pytest.mark.parametrize("by_path", [False, True])
+def test_every_format_gives_the_same_labels(tmp_path, name, content, by_path):
+    touch(tmp_path, TRUTH, {name: content})
+    assert labels(tmp_path / name if by_path else tmp_path) == TRUTH
+
+
+def test_paths_and_labels_with_spaces_in_a_list(tmp_path):
+    truth = {f"my photos/IMG ({n}).jpg": ("pug", "great dane")[n % 2] for n in range(8)}
+    assert labels(touch(tmp_path, truth, {"list.txt": lines(map(" ".join, truth.items()))})) == truth
+
+
+def test_a_sheet_for_each_split(tmp_path):
+    rows = list(TRUTH.items())
+    sheets = {"Train": [["file", "label"], *rows[:15]], "Test": [["file", "label"], *rows[15:]]}
+    found = read(touch(tmp_path, TRUTH, {"pets.xlsx": workbook(sheets)}))
+    assert found.rows == {name: (pet, "train" if n < 15 else "test") for n, (name, pet) in enumerate(rows)}
+
+
+def test_an_unused_column_of_far_times(tmp_path):
+    times = pa.array([2**62] * 20, pa.timestamp("us"))
+    pq.write_table(
+        pa.table({"at": times, "file": list(TRUTH), "pet": list(TRUTH.values())}), tmp_path / "a.parquet"
+    )
+    assert labels(touch(tmp_path, TRUTH)) == TRUTH
+
+
+@pytest.mark.parametrize("absolute", [False, True])
+def test_a_table_outside_the_dataset(tmp_path, absolute):
+    names = [f"{folder}/{n}.png" for folder in ("cat", os.fsdecode(b"caf\xe9")) for n in range(4)]
+    start = f"{touch(tmp_path / 'pets', names)}/" if absolute else "../pets/"
+    cells = [start + name.replace("\udce9", "\\xe9") for name in names]
+    rows = [
+        f"{cell},{n // 4},{('train', 'test')[n % 2]},,{cells[0] * (n == 1)}" for n, cell in enumerate(cells)
+    ]
+    touch(tmp_path / "pets", names)
+    found = read(
+        write(tmp_path, {"out/clean.csv": lines(["path,label,split,group,copy_of", *rows])}) / "out/clean.csv"
+    )
+    assert found.rows == {cell: (str(n // 4), ("train", "test")[n % 2]) for n, cell in enumerate(cells)}
+    assert not found.said

@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 import torch
@@ -199,3 +200,60 @@ def test_a_hugging_face_dataset_dict(tmp_path):
     table = pa.table({"image": cells, "label": Y})
     assert_same(load({"train": HuggingFace(table[:20]), "test": HuggingFace(table[20:])}), SPLIT)
     assert len(load(HuggingFace(table), max_train=6).train.labels) == 6
+
+
+@pytest.mark.parametrize("kind", ["paths", "pictures", "arrays"])
+def test_a_data_frame(tmp_path, kind):
+    files = {tmp_path / f"{n}.png": encoded(image) for n, image in enumerate(X)}
+    write(tmp_path, files)
+    images = {"paths": list(files), "pictures": list(map(Image.fromarray, X)), "arrays": list(X)}[kind]
+    frame = pd.DataFrame(
+        {"shot": images, "kind": pd.array(Y, "Int64"), "age": Y // 2}, index=range(30, 0, -1)
+    )
+    assert_same(load(frame, image_column="shot", label_column="kind"), CLEAN)
+    frame.loc[1, "kind"] = pd.NA
+    assert "1 image whose label is missing" in said(load(frame.drop(columns="age")))
+
+
+def test_tensors_of_bfloat16():
+    images = torch.tensor(X, dtype=torch.bfloat16, requires_grad=True)  # it holds every whole number to 256
+    assert_same(load(images, torch.tensor(Y, dtype=torch.bfloat16)), CLEAN)
+
+
+WRONG = [
+    None,
+    b"pets",
+    1.5,
+    object(),
+    int,
+    {1, 2},
+    {1: 2},
+    {"train": 5},
+    [1, 2],
+    [None] * 3,
+    ((), ()),
+    (1, [2]),
+    "a\0b",
+    "~nobody-here/pets",
+    "x" * 300,
+]
+WRONG += [
+    torch.nn.Linear(1, 1),
+    torch.nn.Sequential(torch.nn.ReLU()),
+    pd.DataFrame(),
+    pd.DataFrame({"a": [1]}),
+]
+WRONG += [
+    np.float32(1),
+    np.array(1),
+    Image.new("L", (8, 8)),
+    [(X[0], 1), 5],
+    [{"image": X[0], "label": 1}, {}],
+]
+
+
+@pytest.mark.parametrize("wrong", WRONG, ids=range(len(WRONG)))
+def test_a_wrongly_typed_source_is_refused(wrong):
+    for arguments in ((wrong,), (wrong, Y), (X, wrong)):
+        with pytest.raises(InputError):
+            load(*arguments)

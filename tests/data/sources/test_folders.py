@@ -1,15 +1,13 @@
-import io
 import os
-import tarfile
 import unicodedata
-import zipfile
 
 import numpy as np
 import pytest
 
 from foretrain import InputError, load
 from foretrain.data import limits
-from tests.data.made import assert_same, encoded, labelled, paths, picture, pictures, said, write
+from tests.data.made import assert_same, labelled, paths, pictures, said, write
+from tests.data.sources.listed import read, touch
 
 
 @pytest.mark.parametrize(
@@ -193,79 +191,10 @@ def test_a_link_loop_is_skipped_and_other_links_are_followed(tmp_path):
     assert {each.path for each in data.skipped} == {"cat/again", "cat/above", "cat/self.png"}
 
 
-def pack(path, files):
-    if path.suffix == ".zip":
-        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-            for name, content in files.items():
-                archive.writestr(name, content)
-        return path
-    with tarfile.open(path, f"w:{path.suffix[1:].replace('tar', '')}") as archive:
-        for name, content in files.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(content)
-            archive.addfile(member, io.BytesIO(content))
-    return path
-
-
-@pytest.mark.parametrize("archive", ["pets.zip", "pets.tar", "pets.tar.gz", "pets.tar.xz"])
-def test_an_archive_is_read_in_place_like_its_folder(tmp_path, archive):
-    names = paths("pets/train/고양이", "pets/train/dog", "pets/test/고양이", "pets/test/dog")
-    files = {name: encoded(picture(number)) for number, name in reversed(list(enumerate(names)))}
-    extras = {"__MACOSX/pets/._0.png": b"x", "../../evil/1.png": encoded(picture(99))}
-    path = pack(tmp_path / archive, {f"./{name}": content for name, content in files.items()} | extras)
-    data = load(path)
-    assert list(tmp_path.iterdir()) == [path]
-    assert_same(data, load(write(tmp_path / "folder", files)))
-    assert data.name == "pets"
-    assert [each.path for each in data.skipped] == ["../../evil/1.png"]
-    np.testing.assert_array_equal(
-        np.stack(list(data.train.originals([7, 2, 7]))), data.train.images[[7, 2, 7]]
-    )
-
-
-def test_a_zip_from_macos_keeps_its_names(tmp_path):
-    path = pack(
-        tmp_path / "a.zip", {name: encoded(picture(n)) for n, name in enumerate(paths("XXXXXX", "b"))}
-    )
-    path.write_bytes(path.read_bytes().replace(b"XXXXXX", "한글".encode()))
-    assert load(path).classes == ("b", "한글")
-
-
-def test_a_zip_with_windows_paths(tmp_path):
-    names = [name.replace("/", "\\") for name in paths("scans/xray", "scans/mri")]
-    files = {name: encoded(picture(number)) for number, name in enumerate(names)}
-    assert load(pack(tmp_path / "a.zip", files)).classes == ("mri", "xray")
-
-
-@pytest.mark.parametrize("archive", ["a.zip", "a.tar.gz"])
-def test_a_cut_archive_is_refused(tmp_path, archive):
-    path = pack(tmp_path / archive, {name: encoded(picture(n)) for n, name in enumerate(paths("a", "b"))})
-    path.write_bytes(path.read_bytes()[:-4000])
-    with pytest.raises(InputError, match=f"Cannot read .*{archive}"):
-        load(path)
-
-
-@pytest.mark.parametrize("archive", ["a.zip", "a.tar.gz"])
-def test_an_archive_that_expands_too_far_is_refused(tmp_path, monkeypatch, archive):
-    monkeypatch.setattr(limits, "SMALL_ARCHIVE_BYTES", 1 << 20)
-    with pytest.raises(InputError, match="past the limit of 200 times"):
-        load(pack(tmp_path / archive, {"a/1.png": bytes(4 << 20)}))
-
-
 def test_too_many_files_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_FILES", 8)
     with pytest.raises(InputError, match="limit of 8 files"):
         load(write(tmp_path, paths("a", "b")))
-
-
-def test_segmentation_masks_are_not_images_of_their_class(tmp_path):
-    images = [*paths("covid/images", "normal", "mask"), "normal/only_mask.png"]
-    masks = [*paths("covid/Masks"), "normal/0_mask.png", "normal/0_mask_1.png"]
-    data = load(write(tmp_path, images + masks))
-    assert data.classes == ("covid", "mask", "normal")
-    assert sorted([*data.train.names, *data.test.names]) == sorted(images)
-    assert {each.path: each.reason for each in data.skipped} == dict.fromkeys(masks, "a segmentation mask")
-    assert "subfolders" not in said(data)
 
 
 def test_versions_of_one_dataset_side_by_side_get_a_warning(tmp_path):
@@ -278,3 +207,57 @@ def test_a_chosen_column_is_not_ignored_in_silence(tmp_path):
     root = write(tmp_path, paths("cat", "dog"))
     assert "'breed' played no part" in said(load(root, label_column="breed"))
     assert "no part" not in said(load(root, label_column="folder"))
+
+
+@pytest.mark.parametrize("aside", ["no_label", "_Unlabeled", "test", "test_images/unknown", "test1"])
+def test_unlabelled_images_beside_the_classes_are_no_class(tmp_path, aside):
+    found = read(touch(tmp_path, paths("cat", "dog", aside)))
+    assert set(found.rows) == set(paths("cat", "dog"))
+    assert aside.split("/")[0] in found.skipped[f"{aside}/0.png"]
+
+
+@pytest.mark.parametrize("classes", [["control", "test"], ["valid", "invalid", "unknown"]])
+def test_classes_with_the_names_of_such_folders_are_kept(tmp_path, classes):
+    assert set(read(touch(tmp_path, paths(*classes))).listing.labels) == set(classes)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        paths("doc/images", "src/pets/data/cat", "src/pets/data/dog"),
+        [*paths("our_pets/cat", "our_pets/dog"), "report/loss.png", "train.py"],
+        paths(*(f"{version}/png/{pet}" for version in ("sharp", "blurred") for pet in ("cat", "dog", "fox"))),
+    ],
+)
+def test_classes_further_down_are_named(tmp_path, names):
+    with pytest.raises(InputError, match="look like the classes: 'cat', 'dog'"):
+        read(touch(tmp_path, names))
+    assert len(set(read(tmp_path, label="folder").listing.labels)) == 2
+
+
+def test_one_class_in_train_is_refused(tmp_path):
+    names = paths("train/good", "test/good", "test/crack", "ground_truth/crack")
+    with pytest.raises(InputError, match="only the class 'good' to train on"):
+        load(write(tmp_path, names))
+
+
+def test_a_variant_of_a_split_is_not_merged_into_it(tmp_path):
+    splits = ("train", "train_noisy", "test", "test_ood")
+    data = load(write(tmp_path, paths(*(f"{split}/{label}" for split in splits for label in "ab"), count=2)))
+    assert {name.split("/")[0] for name in [*data.train.names, *data.test.names]} == {"train", "test"}
+    assert "'test_ood'" in said(data)
+
+
+def test_names_that_are_not_utf8_stay_apart_and_printable(tmp_path):
+    folders = [os.fsdecode(name) for name in (b"caf\xe9", b"caf\xe8", b"\x83A", b"\x83a")]
+    root = write(tmp_path / folders[0], [*paths(*folders), f"{folders[1]}.png"])
+    data = load(write(root, {f"{folders[0]}.csv": b"\xff", f"{folders[0]}/{folders[1]}.png": "broken"}))
+    assert set(data.classes) == {"caf\\xe9", "caf\\xe8", "\\x83A", "\\x83a"}
+    texts = [data.name, said(data), *data.train.names, *(each.path for each in data.skipped)]
+    assert "".join(texts).isascii()
+
+
+def test_a_source_that_is_a_link_loop(tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    with pytest.raises(InputError, match="symbolic links"):
+        load(tmp_path / "loop")

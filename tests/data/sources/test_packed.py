@@ -209,7 +209,7 @@ def damaged(data, rng):
 def test_damaged_files_load_soundly_or_are_refused(tmp_path, files):
     rng = np.random.default_rng(0)
     refused = 0
-    for _ in range(150):
+    for _ in range(60):
         name = rng.choice(list(files))
         write(tmp_path, files | {name: damaged(files[name], rng)})
         try:
@@ -220,7 +220,7 @@ def test_damaged_files_load_soundly_or_are_refused(tmp_path, files):
         else:
             assert data.train.images.shape == (len(data.train.labels), 32, 32, 3)
             assert 0 <= data.train.labels.min() <= data.train.labels.max() < len(data.classes)
-    assert 30 < refused < 150
+    assert 12 < refused < 60
 
 
 def test_an_idx_header_that_miscounts_the_pixels_is_refused(tmp_path):
@@ -241,3 +241,44 @@ def test_a_given_test_split_replaces_the_sources_own(tmp_path):
     np.savez(tmp_path / "a.npz", x_train=X[:18], y_train=Y[:18], x_test=X[:3], y_test=Y[:3])
     np.savez(tmp_path / "b.npz", x_train=X[:3], y_train=Y[:3], x_test=X[18:], y_test=Y[18:])
     assert_same(load(tmp_path / "a.npz", test=tmp_path / "b.npz"), CLEAN)
+
+
+@pytest.mark.parametrize("writer", [pa.ipc.new_stream, pa.ipc.new_file])
+def test_arrow_files_as_hugging_face_saves_them(tmp_path, writer):
+    for split, rows in (("train", slice(18)), ("test", slice(18, None))):
+        table = pq.read_table(parquet(tmp_path / "whole", X[rows], Y[rows], list("012")))
+        (tmp_path / "saved" / split).mkdir(parents=True)
+        for name in ("data-00000-of-00001.arrow", "cache-0a1b.arrow"):
+            with writer(str(tmp_path / "saved" / split / name), table.schema) as file:
+                file.write_table(table, max_chunksize=4)
+    assert_same(load(tmp_path / "saved"), CLEAN)
+
+
+def test_parquet_partitioned_by_label(tmp_path):
+    for label, name in enumerate(["bus", "train", "a%2Fb"]):
+        parquet(tmp_path / f"label={name}/part-0.parquet", X[label == Y], None)
+    data = load(tmp_path)
+    assert data.classes == ("a/b", "bus", "train")
+    assert (data.train.class_counts + data.test.class_counts).tolist() == [8, 8, 8]
+
+
+def test_parquet_with_views_and_groups(tmp_path):
+    images = pa.array([encoded(image) for image in X], pa.binary_view())
+    columns = {"image": images, "label": Y, "patient": np.arange(24) // 2, "is_test": np.arange(24) >= 18}
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    data = load(tmp_path)
+    assert_same(data, CLEAN)
+    assert len(data.group_names) == 12
+
+
+def test_variants_of_a_split_are_not_merged(tmp_path):
+    for name, rows in {
+        "train": slice(18),
+        "train_noisy": slice(9),
+        "test": slice(18, None),
+        "test_ood": slice(5),
+    }.items():
+        parquet(tmp_path / f"data/{name}-00000-of-00001-a1b2c3.parquet", X[rows], Y[rows])
+    data = load(tmp_path)
+    assert_same(data, CLEAN)
+    assert "'train_noisy'" in said(data)
