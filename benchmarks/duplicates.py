@@ -27,9 +27,9 @@ RESULTS = Path(__file__).parent / "results"
 PLANTED = 300
 KNOWN = 600  # training images that the planted copies hide among
 LARGEST_SIDE = 160
-FORECAST_TASKS = ("caltech101", "flower-photos", "intel-scenes")
+FORECAST_TASKS = ("caltech101", "flower-photos")
 CHOSEN_ON = (
-    *("clothing", "elpv", "ham-mel-nv", "intel-scenes", "knee-oa"),
+    *("clothing", "dtd10", "elpv", "ham-mel-nv", "intel-scenes", "knee-oa"),
     *("magnetic-tile", "neu-steel", "pacs-sketch", "sign-digits"),
 )
 

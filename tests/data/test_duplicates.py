@@ -214,3 +214,8 @@ def test_a_hold_out_keeps_together_what_names_reveal_within_a_class(tmp_path):
     train, test = ({name.partition(".rf.")[0] for name in split.names} for split in (data.train, data.test))
     assert (len(train), len(test)) == (16, 4)
     assert [len(group.images) for group in check(data).copy_groups] == [3] * 20
+
+
+def test_mirrored_stripes_are_found():
+    stripes = X[:40, 16:17].repeat(32, axis=1)
+    assert groups_of(np.concatenate([stripes, stripes[:, :, ::-1]]), Y[:80]).tolist() == [*range(40)] * 2

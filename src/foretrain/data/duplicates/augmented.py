@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from foretrain.core.progress import Progress
 from foretrain.data.duplicates.alignment import Aligner, chunks
 from foretrain.data.duplicates.keypoints import Keypoints, firsts_of_each, frames
-from foretrain.data.duplicates.near import Floats, Images
+from foretrain.data.duplicates.near import Floats, Gallery, Images
 from foretrain.data.duplicates.neighbours import Pairs, connected
 from foretrain.data.sources.listing import Rows
 
@@ -51,7 +51,7 @@ def augmented_pairs(
     if len(labels) > _ALWAYS_SEARCHED and not thorough:
         sample = _sample(parts, classes)
         pairs = _pairs(parts, sample, progress, 1.0)
-        if len(pairs[0]) < _TELLING_PAIRS:
+        if len(np.unique(pairs)) < 2 * _TELLING_PAIRS:
             return pairs, sum(map(len, sample))
     return _pairs(parts, classes, progress, leniency), len(labels)
 
@@ -104,14 +104,14 @@ class _Search:
 
     def __init__(self, images: Images, leniency: float) -> None:
         self.keypoints, self.aligner = Keypoints(images), Aligner(images)
-        self.count, self.leniency = len(images), leniency
+        self.images, self.count, self.leniency = images, len(images), leniency
 
     def links(self) -> NDArray[np.int64]:
         """(5, pairs): the two rows, and whether the pair is confirmed, is sure, and was resampled.
 
         A pair that is not confirmed joins an image with no copy to its closest match.
         """
-        among, found, closest = np.arange(self.count), [], None
+        among, found, closest = np.arange(self.count), [self._mirror_images()], None
         while True:
             first, second, guesses = self._candidates(among)
             ends, (warps, mismatch) = np.stack([first, second]), self.aligner.align(first, second, guesses)
@@ -125,6 +125,12 @@ class _Search:
             if len(among) >= _AGAIN * before:
                 alone = np.stack(closest)[:, np.bincount(groups)[groups[closest[0]]] == 1]
                 return np.hstack([*found, np.pad(alone, [(0, 3), (0, 0)])])
+
+    def _mirror_images(self) -> NDArray[np.int64]:
+        """Near copies but for a horizontal flip. This needs no keypoints, which stripes and grids confuse."""
+        pairs = np.stack(Gallery(self.images, np.arange(self.count)).pairs_with(self.images[:, :, ::-1]))
+        first, second = np.unique(np.sort(pairs[:, pairs[0] != pairs[1]], axis=0), axis=1)
+        return np.stack(np.broadcast_arrays(first, second, True, True, False))
 
     def _confirmed(self, ends: Rows, warps: Floats, mismatch: Floats) -> NDArray[np.int64]:
         close = mismatch < _MAX_MISMATCH * self.leniency
