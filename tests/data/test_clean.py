@@ -48,7 +48,7 @@ def test_each_fault_is_mended_and_the_table_reads_back_clean(tmp_path, command):
 @pytest.mark.parametrize("out", ["clean.csv", "elsewhere/deeper/test.csv"])
 def test_a_sound_dataset_reads_back_the_same(tmp_path, monkeypatch, out):
     monkeypatch.chdir(tmp_path)
-    write(tmp_path / " data", paths("=1+1", "고양이", 'a, "b"', "007", "-1x", count=6))
+    write(tmp_path / " data", paths("=1+1", "고양이", 'a, "b"', "007", "None", "-1x", count=6))
     check(" data", out=out, seed=3)
     assert_same(load(out), load(" data", seed=3))
 
@@ -78,11 +78,11 @@ def test_a_group_that_straddles_the_split_moves_to_train(tmp_path):
     assert {data.group_names[group] for group in data.test.groups} == {"p7", "p8", "p9"}
 
 
-def test_a_name_that_a_table_cannot_hold_is_left_out_and_said(tmp_path):
-    write(tmp_path / "data", [*paths("a", "b"), os.fsdecode(b"a/caf\xe9.png")])
+def test_names_that_a_table_cannot_hold_are_said(tmp_path):
+    write(tmp_path / "data", [*paths("a", "null"), os.fsdecode(b"a/caf\xe9.png")])
     result = check(tmp_path / "data", out=tmp_path / "clean.csv")
     assert len(rows_of(tmp_path / "clean.csv")) == 10
-    assert any("not UTF-8" in each.message for each in result.findings)
+    assert all(any(words in each.message for each in result.findings) for words in ("not UTF-8", "'null'"))
 
 
 def test_refusals_write_nothing(tmp_path):

@@ -1,5 +1,6 @@
 """Hold-outs, samples, and what a Dataset offers."""
 
+import io
 import pickle
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
-from foretrain import load
+from foretrain import InputError, check, load
 from foretrain.data.dataset import Dataset, DatasetSummary, Split
 from foretrain.data.digits import digits
 from foretrain.data.duplicates.search import leaked_rows
@@ -90,6 +91,16 @@ def test_only_the_sample_is_decoded(tmp_path, monkeypatch):
     assert len(decoded) == 14
     assert "10 of the 40 training images" in said(data)
     assert "by file hash" in said(data)
+
+
+@pytest.mark.parametrize("call", [load, check])
+@pytest.mark.parametrize(
+    "name", ["source", "labels", "test", "seed", "max_train", "group_column", "progress"]
+)
+def test_a_wrongly_typed_argument_is_refused(call, name):
+    for value in (2.5, object(), io.BytesIO()):
+        with pytest.raises(InputError):
+            call(**{"source": X[:10], "labels": np.arange(10) % 2, name: value})
 
 
 def test_quotas_are_exact_and_fair():

@@ -100,7 +100,7 @@ def write_clean_table(
     for name, before, after in (("training", dataset.train, clean.train), ("test", dataset.test, clean.test)):
         if lost := [clean.classes[label] for label in np.setdiff1d(before.labels, after.labels)]:
             findings.append(Finding(f"{out} has no {name} image of {listed(lost)}.", warning=True))
-    _write(out, clean, files, copies)
+    findings += _write(out, clean, files, copies)
     moved = int(np.isin(_origin(clean.train).rows, _origin(dataset.test).rows).sum())
     sizes = clean.train.total, clean.test.total
     return CleanTable(str(out), *sizes, moved, new_split, repeats, conflicts), findings
@@ -132,8 +132,8 @@ def _taken(dataset: Dataset, chosen: Mask) -> Split:
     )
 
 
-def _write(out: Output, clean: Dataset, files: dict[int, str], copies: Copies) -> None:
-    from foretrain.core.tables import write_csv  # PyArrow is slow to import
+def _write(out: Output, clean: Dataset, files: dict[int, str], copies: Copies) -> list[Finding]:
+    from foretrain.core.tables import MISSING, write_csv  # PyArrow is slow to import
 
     home = Path(os.path.realpath(out)).parent
 
@@ -157,3 +157,7 @@ def _write(out: Output, clean: Dataset, files: dict[int, str], copies: Copies) -
     if has_copies.any():
         columns["copies"] = [number or None for number in (numbers * has_copies).tolist()]
     write_csv(out, columns)
+    if not (names_for_none := sorted(MISSING.intersection(clean.classes))):
+        return []
+    message = f"In a table such as {out}, the class {listed(names_for_none)} may be read as a missing label."
+    return [Finding(message, "Rename it.", warning=True)]

@@ -21,7 +21,7 @@ _DECIMAL = re.compile(r"-?[0-9]{1,15}\.[0-9]+([eE][+-][0-9]+)?")
 
 def as_array(values: Any) -> np.ndarray:
     """Tensors may be on a GPU, need gradients, or have a type that NumPy lacks."""
-    if hasattr(values, "detach"):
+    if hasattr(values, "detach") and hasattr(values, "cpu"):  # an open file has `detach` too
         values = values.detach().cpu()
         if str(values.dtype).startswith(("torch.bfloat16", "torch.float8")):
             values = values.float()
