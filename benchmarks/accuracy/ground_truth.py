@@ -2,7 +2,7 @@
 
 These runs are what a forecast of the options is fitted to and judged by. FOLDER is that of
 `benchmarks.accuracy.fullsize`. It takes about eight hours of one core, and resumes. With `--part 0/2` and
-`--part 1/2`, two processes share the work. Each run keeps its predictions, so that other measures can be added.
+`--part 1/2`, two processes share the work. Each run keeps its predictions, for later measures.
 """
 
 import argparse

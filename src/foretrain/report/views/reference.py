@@ -48,8 +48,8 @@ def _reference(result: Reference) -> Page:
         Table(columns, rows, terminal_rows=len(rows)),
         Paragraph(
             f"Each net took {settings['steps']:,} steps of the {settings['recipe']} recipe, "
-            f"{'with' if settings['flip'] else 'without'} horizontal flips. MACs are multiply-adds for one image; "
-            f"times are for 128 images ({devices})."
+            f"{'with' if settings['flip'] else 'without'} horizontal flips. MACs are multiply-adds for "
+            f"one image; times are for 128 images ({devices})."
         ),
         Chart("Test accuracy; the line is the DCN", draw_accuracy, inches),
         Chart("Time for a batch of 128 images", draw_times, inches),
