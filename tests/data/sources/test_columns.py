@@ -97,3 +97,9 @@ def test_na_is_a_class_only_among_codes(others, read_as):
     found = listing({"label": [*others, "NA"] * 4})
     assert found.listing.labels == [*others, read_as] * 4
     assert "'NA'" in found.said
+
+
+def test_patients_are_not_taken_for_the_labels():
+    with pytest.raises(InputError, match="no column of labels"):
+        read(pa.table({"file": FILES, "patient_id": [1, 2] * 6}))
+    assert read(pa.table({"file": FILES, "subject": LABELS})).listing.labels == LABELS

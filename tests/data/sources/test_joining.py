@@ -1,5 +1,6 @@
 """Tables and lists beside folders, laid out as public datasets are."""
 
+import gzip
 import json
 
 import numpy as np
@@ -43,7 +44,16 @@ def split_lists(pattern, line, split_of=halves):
 
 @pytest.mark.parametrize(
     "place",
-    ["{}.txt", "meta/{}.txt", "labels/{}1.txt", "splits/{}list01.txt", "{}_files.csv", "splits/{}/list.txt"],
+    [
+        "{}.txt",
+        "meta/{}.txt",
+        "labels/{}1.txt",
+        "splits/{}list01.txt",
+        "{}_files.csv",
+        "{}.list",
+        "splits/{}",
+        "splits/{}/list.txt",
+    ],
 )
 @pytest.mark.parametrize(
     "line",
@@ -283,6 +293,7 @@ def test_labels_beside_a_table_of_other_facts(tmp_path):
         ("meta/train.json", json.dumps([name[:-4] for name in FILES])),
         ("annotations.xml", "".join(f'<image name="{name}"/>' for name in FILES)),
         ("train_list.mat", "MATLAB"),
+        ("labels.csv.gz", gzip.compress(lines(FILES).encode(), mtime=0)),
         ("test.txt", lines(FILES).encode("utf-16")),
         ("labels.csv", lines(["file,label", *(f"gone{n}.png,cat" for n in range(9))])),
     ],
@@ -318,3 +329,43 @@ def test_tables_of_two_datasets_are_not_mixed(tmp_path):
     table = lines(["file,label", *(f"{n}.png,{n % 2}" for n in range(5))])
     with pytest.raises(InputError, match="several datasets"):
         read(touch(tmp_path, paths("a/train", "b/train"), {"a/train.csv": table, "b/train.csv": table}))
+
+
+def test_paths_from_a_root_that_the_list_leaves_out(tmp_path):
+    found = read(touch(tmp_path, FILES, split_lists("{}.txt", lambda name: f"/{SHORT[name]}")))
+    assert found.rows == expected(halves)
+
+
+@pytest.mark.parametrize("header", [[], ["file,label,mode"]])
+def test_a_column_of_split_names_needs_no_usual_name(tmp_path, header):
+    table = lines(header + [f"{name},{pet(name)},{halves(name)}" for name in FILES])
+    assert read(touch(tmp_path, FILES, {"all.csv": table})).rows == expected(halves)
+
+
+def test_a_broken_training_list_is_refused(tmp_path):
+    lists = split_lists("{}.txt", lambda name: f"{name},{pet(name)}")
+    with pytest.raises(InputError, match=r"train\.txt.*Expected 2 columns"):
+        read(touch(tmp_path, FILES, lists | {"train.txt": lists["train.txt"] + "a,b,c\n"}))
+
+
+def test_a_test_table_of_placeholders_has_no_labels(tmp_path):
+    names = paths("train", "test", count=12)
+    files = {
+        "train.csv": lines(["id,label", *(f"{n},{n % 2}" for n in range(12))]),
+        "test.csv": lines(["id,label", *(f"{n},0" for n in range(12))]),
+    }
+    assert read(touch(tmp_path, names, files)).listing.labels == ["0", "1"] * 6 + [""] * 12
+
+
+def test_labels_in_the_order_of_the_images_are_named(tmp_path):
+    names = paths("train/cat", "train/dog", "val")
+    assert (
+        "val_ground_truth.txt"
+        in read(touch(tmp_path, names, {"val_ground_truth.txt": lines("01101")})).warnings
+    )
+
+
+def test_batch_folders_are_no_classes_beside_labels_that_are_not_read(tmp_path):
+    names = paths("batch_1", "batch_2")
+    with pytest.raises(InputError, match=r"labels\.json"):
+        read(touch(tmp_path, names, {"labels.json": json.dumps(dict.fromkeys(names, "cat"))}))

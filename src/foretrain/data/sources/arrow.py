@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -303,7 +304,12 @@ def _image_column(where: str, schema: pa.Schema, options: Options) -> str | None
 
 
 def _other_columns(schema: pa.Schema, image: str) -> list[str]:
-    taken = {image, *_pixel_columns(schema)[0]}
+    embedded, nested = _pixel_columns(schema)
+    taken = {
+        image,
+        *embedded,
+        *(name for name in nested if not re.search("(?i)label|class|target|tag|^y$", name)),
+    }
     return [name for name in schema.names if name not in taken and not name.startswith("__index_level")]
 
 

@@ -15,13 +15,12 @@ from foretrain.data.sources import columns
 from foretrain.data.sources.columns import could_be_classes, determines, groups_alike
 from foretrain.data.sources.files import image_files, stem
 from foretrain.data.sources.listing import Listing
-from foretrain.data.sources.options import Options, spelled_as, usual
+from foretrain.data.sources.options import USE_FOLDERS, Options, spelled_as, usual
 from foretrain.data.sources.tables import SEVERAL_FILES, Table
 from foretrain.data.splits import Role, is_for_training, is_variant, role_of, words_of
 
-USE_FOLDERS = "To use the class folders alone, give --label-column folder."
-
 _MADE_UP = {"submission", "predictions", "preds"}  # in the names of tables whose labels are a model's
+_FEWEST_PLACEHOLDERS = 10
 _SUSPECTS_COLUMNS = {"label", "suggested", "margin"}  # of what `estimate --suspects` writes
 
 
@@ -167,6 +166,8 @@ def label_sources(
             chosen = [] if is_aside else _guessed_columns(table, folders, options)
         if chosen:
             source = Labels(table, chosen, *columns.labels_in(table.where, table.cells, chosen, options))
+            if sources and _follows(table, sources[0].table) and _are_placeholders(source, folders):
+                continue
             _refuse_conflicts(source, known, lists)
             if table in lists or not table.files or any(file not in known for file in table.files):
                 sources.append(source)
@@ -186,6 +187,12 @@ def _follows(table: Table, first: Table) -> bool:
     return is_test and table.has_header == first.has_header
 
 
+def _are_placeholders(source: Labels, folders: Folders) -> bool:
+    """A competition's test table gives every image the same label."""
+    is_constant = len(source.names) >= _FEWEST_PLACEHOLDERS and len(set(source.names)) == 1
+    return is_constant and folders.labels_of(source.table.files) != source.names
+
+
 def _guessed_columns(table: Table, folders: Folders, options: Options) -> list[str]:
     cells, placed = table.cells, folders.labels_of(table.files)
     if not any(placed):  # as in a flat validation folder
@@ -194,7 +201,7 @@ def _guessed_columns(table: Table, folders: Folders, options: Options) -> list[s
             return alike
     if not table.has_header:
         # In a bare list the class comes first, and coarser classes or a box may follow it.
-        names = list(cells)
+        names = [name for name in cells if not usual("split", [name])]
         is_box = [
             re.fullmatch(r"\d+(\.\d+)?", str(max(cells[name], key=str, default=""))) for name in names[-4:]
         ]

@@ -13,12 +13,13 @@ from foretrain.core.text import counted, listed
 from foretrain.data.labels import name_labels, natural_key, several_labels
 from foretrain.data.sources.listing import Groups, Listing, Store
 from foretrain.data.sources.options import FOLDER, Options, only, usual
-from foretrain.data.splits import Role, is_for_training, role_of, words_of
+from foretrain.data.splits import Role, is_for_training, is_only_a_split_name, role_of, words_of
 
 Cells = Mapping[str, list[Any]]
 
 _FLAGS = {"1": True, "1.0": True, "true": True, "yes": True}
 _FLAGS |= dict.fromkeys(("0", "0.0", "-1", "false", "no"), False)
+_VAGUE = {"mode", "stage", "status", "purpose", "type", "use", "role", "group", "column"}  # may hold splits
 _FEWEST_GROUPS = 5  # fewer in a column named 'group' are more likely the arms of a study
 
 
@@ -51,7 +52,9 @@ def read_columns(
     if not chosen and (hint := only("label", where, [name for name in hints if name in names])):
         chosen = [hint]
     if not chosen and any(map(is_for_training, set(splits))):
-        chosen = guessed_label_columns(where, cells, options) or names[: len(names) == 1]
+        chosen = guessed_label_columns(where, cells, options) or [
+            name for name in names if len(names) == 1 and not usual("group", names)
+        ]
         if not chosen:
             raise InputError(f"{where} has no column of labels among {listed(cells)}. Add one.")
     labels, findings = labels_in(where, cells, chosen, options) if chosen else ([""] * len(splits), [])
@@ -97,6 +100,12 @@ def unused_split_columns(where: str, cells: Cells, splits: Sequence[str]) -> lis
 
 def _split_names(cells: Cells) -> list[str]:
     names = [name for name in cells if usual("split", [name]) or "split" in words_of(name)]
+    names += [
+        name
+        for name in cells
+        if name not in names and _VAGUE.intersection(words_of(name))
+        if all(map(is_only_a_split_name, set(map(str, cells[name])))) and len(set(cells[name])) > 1
+    ]
     flags = [name for name in cells if role_of(name) not in (None, Role.OTHER) and len(words_of(name)) <= 3]
     marked = [name for name in flags if words_of(name)[0] in ("is", "in", "for")]
     if flags and not marked and all(map(role_of, _one_hot(cells, list(cells)))):  # else 'train' is a vehicle
@@ -140,6 +149,11 @@ def named_label_columns(
 ) -> list[str]:
     """The column that the user chose, one with a usual name, or several one-hot columns."""
     names = [name for name in cells if not (split and name == split.name)]
+    if (
+        not options.label
+        and len(numbered := [name for name in names if re.fullmatch(r"(?i)label[_ ]?\d", name)]) > 1
+    ):
+        raise several_labels(where, "in a row", f"Choose one of {listed(numbered)} with --label-column.")
     if column := options.given("label", where, cells) or only("label", where, usual("label", names)):
         return [column]
     return _one_hot(cells, names)
@@ -156,12 +170,16 @@ def guessed_label_columns(
         remedy = f"Choose one of {listed(ways, 20)} with --label-column."
         if any(sum(map(_is_set, row)) > 1 for row in zip(*(ways[name] for name in flags), strict=True)):
             raise several_labels(where, "in a row", remedy)
+    lists = [name for name in names if isinstance(next(iter(cells[name]), None), list)]
+    if lists and not ways and not folders:
+        raise several_labels(where, f"in a cell of '{lists[0]}'", "Keep one label for each image.")
     if said := [name for name in ways if {"label", "labels", "class"} & set(words_of(name))]:
         if folders and any(ways[name] == folders for name in said):
             return []
         ways = {name: ways[name] for name in said}
-    if folders or not all(usual("group", [name]) for name in ways):
-        ways = {name: ways[name] for name in ways if not usual("group", [name])}
+    # A column of patients is never the labels, though 'subject' or 'group' may be if nothing else is.
+    topics = {name: ways[name] for name in ways if words_of(name) in (["subject"], ["group"]) and not folders}
+    ways = {name: ways[name] for name in ways if not usual("group", [name])} or topics
     if folders:
         ways = {FOLDER: folders} | ways
     # Of columns that group the images alike, such as a class's name and its number, the name is enough.

@@ -37,10 +37,12 @@ from foretrain.data.splits import is_only_a_split_name
 _READ = ".jpg .jpeg .jpe .jfif .png .webp .bmp .tif .tiff .ppm .pgm .pbm .pnm .gif .avif .jp2"
 _NOT_READ = ".heic .heif .dcm .svg .psd .cr2 .nef .arw .dng .jxl"  # listed as skipped, not ignored
 IMAGE_SUFFIXES = frozenset(f"{_READ} {_NOT_READ}".split())
-TEXT_TABLES = frozenset({".csv", ".tsv", ".txt", ".lst", ".jsonl", ".ndjson"})
+LISTS = frozenset({".txt", ".lst", ".list", ""})  # most such files are something else
+TEXT_TABLES = LISTS | {".csv", ".tsv", ".jsonl", ".ndjson"}
 ARROW_TABLES = frozenset({".parquet", ".arrow", ".feather"})
 TABLES = TEXT_TABLES | ARROW_TABLES | {".xlsx", ".xlsm", ".xls", ".ods"}
-UNREAD_LABELS = frozenset({".json", ".xml", ".yaml", ".yml", ".mat"})  # named, if they could hold the labels
+OPAQUE = frozenset({".mat", ".pkl"})
+UNREAD_LABELS = OPAQUE | {".json", ".xml", ".yaml", ".yml", ".gz"}  # named, if they could hold the labels
 TAR_ENDINGS = (".tar", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")
 IDX_NAME = re.compile(r"[-_.]idx\d[-_.]\w+(\.gz)?$|-ubyte(\.gz)?$", re.IGNORECASE)
 
@@ -60,8 +62,8 @@ _CLUTTER = frozenset(
 
 
 def suffix(name: str) -> str:
-    _, dot, ending = name.rpartition("/")[2].rpartition(".")
-    return dot + ending.lower() if dot else ""
+    _, dot, ending = name.rpartition(".")
+    return dot + ending.lower() if dot and "/" not in ending else ""
 
 
 def stem(name: str) -> str:
@@ -78,7 +80,9 @@ def is_clutter(part: str) -> bool:
 def label_files(names: Sequence[str]) -> list[str]:
     """The files that could list the images: not those of which each image has its own, such as its boxes."""
     found = [name for name in names if suffix(name) in _LABEL_SUFFIXES]
-    loose = [name for name in found if suffix(name) in (".txt", *UNREAD_LABELS)]
+    found = [name for name in found if suffix(name) or is_only_a_split_name(stem(name))]
+    found = [name for name in found if not name.lower().endswith(TAR_ENDINGS) and not IDX_NAME.search(name)]
+    loose = [name for name in found if suffix(name) in LISTS or suffix(name) in UNREAD_LABELS]
     if not loose:
         return found
     stems = {stem(name) for name in names if suffix(name) in IMAGE_SUFFIXES}

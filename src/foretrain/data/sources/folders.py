@@ -1,7 +1,7 @@
 """A folder for each class, perhaps in a folder for each split, under any wrapping folders."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -22,6 +22,7 @@ _PROJECT = re.compile(
     r"|images|imgs?|data|datasets?|annotations",
     re.IGNORECASE,
 )
+_BATCH_FOLDER = re.compile(r".*(batch|part|set|shard|chunk|images?|imgs?)[-_ ]?\d+", re.IGNORECASE)
 _OUTSIDE = "outside the class folders"
 
 
@@ -108,6 +109,11 @@ def read_folders(tree: Tree, images: list[str], options: Options) -> Listing | N
         labels_from="the class folders",
         split_from="the split folders",
     )
+
+
+def are_batches(folders: Iterable[str]) -> bool:
+    """As batch_1 and batch_2, which nobody takes for classes."""
+    return all(map(_BATCH_FOLDER.fullmatch, folders))
 
 
 def _nest(images: list[str]) -> _Node:

@@ -15,18 +15,18 @@ from foretrain.core.result import Finding
 from foretrain.core.text import counted, encodable, listed
 from foretrain.data.labels import name_labels, natural_key
 from foretrain.data.sources import choosing, columns
-from foretrain.data.sources.choosing import USE_FOLDERS, Folders, Labels
+from foretrain.data.sources.choosing import Folders, Labels
 from foretrain.data.sources.columns import groups_alike
 from foretrain.data.sources.filenames import name_prefixes, suggestion
 from foretrain.data.sources.files import Files, Tree, image_files, stem, unlabelled_files
+from foretrain.data.sources.folders import are_batches
 from foretrain.data.sources.listing import Groups, Listing
-from foretrain.data.sources.options import FOLDER, KINDS, Options, spelled_as, usual
+from foretrain.data.sources.options import FOLDER, KINDS, USE_FOLDERS, Options, spelled_as, usual
 from foretrain.data.sources.tables import Table, open_tables
 from foretrain.data.sources.unread import AS_CSV, lists_of_ids
 from foretrain.data.splits import Role, folder_splits, role_of
 
 _LABEL_TABLE = re.compile("label|class|anno|truth|list|data", re.IGNORECASE)
-_BATCH_FOLDER = re.compile(r".*(batch|part|set|shard|chunk|images?|imgs?)[-_ ]?\d+", re.IGNORECASE)
 
 
 class _Row(NamedTuple):
@@ -59,7 +59,8 @@ def read_tables(
         except InputError as refusal:
             placed = None
             refusals.insert(0 if final else len(refusals), refusal)
-        if not placed and (lost := [name for name in unread if role_of(stem(name)) is Role.TRAIN]):
+        lost = [name for name in unread if role_of(stem(name)) is Role.TRAIN]
+        if lost and (not placed or any(table.split for table in tables)):
             raise unread[lost[0]]
         listing = _join(tree, tables, Folders(placed, final=final), images, options)
     if listing:
@@ -200,7 +201,7 @@ def _share_names(pairs: set[tuple[str, str]]) -> bool:
 def _disagreement(source: Labels, pairs: set[tuple[str, str]], options: Options) -> list[Finding]:
     """Between a table's labels and the class folders. A column that may be no label at all is refused."""
     labels, names = (sorted(set(side), key=natural_key) for side in zip(*pairs, strict=True))
-    if all(map(_BATCH_FOLDER.fullmatch, names)):
+    if are_batches(names):
         return []
     table, shared = source.table, _share_names(pairs)
     message = (

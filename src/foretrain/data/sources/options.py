@@ -10,6 +10,7 @@ from foretrain.core.text import listed
 from foretrain.data.splits import words_of
 
 FOLDER = "folder"  # as the label column, it stands for the class folders
+USE_FOLDERS = "To use the class folders alone, give --label-column folder."
 KINDS = ("image", "label", "split", "group")
 
 # Earlier patterns win over later ones. Two columns that match one pattern are ambiguous.

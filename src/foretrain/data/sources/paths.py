@@ -1,6 +1,6 @@
 """Works out what a file, folder or archive holds, and reads it or says why not."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -18,6 +18,7 @@ from foretrain.data.sources.files import (
     ARROW_TABLES,
     IDX_NAME,
     IMAGE_SUFFIXES,
+    LISTS,
     TABLES,
     TAR_ENDINGS,
     Folder,
@@ -28,11 +29,19 @@ from foretrain.data.sources.files import (
     suffix,
     unlabelled_files,
 )
-from foretrain.data.sources.folders import read_folders
+from foretrain.data.sources.folders import are_batches, read_folders
 from foretrain.data.sources.listing import LAYOUTS, Listing, Skipped
 from foretrain.data.sources.masks import find_masks
-from foretrain.data.sources.options import FOLDER, Options
-from foretrain.data.sources.unread import lists_of_images, other_formats, sidecar_hint, unread_labels
+from foretrain.data.sources.options import FOLDER, USE_FOLDERS, Options
+from foretrain.data.sources.unread import (
+    is_export,
+    lists_by_order,
+    lists_of_images,
+    not_read,
+    other_formats,
+    sidecar_hint,
+    unread_labels,
+)
 from foretrain.data.splits import role_of
 
 _FEW_IMAGES = 20  # so few may be the figures of a README, beside the real data
@@ -117,7 +126,7 @@ def _kind(name: str) -> str:
     ending = suffix(name)
     if ending in IMAGE_SUFFIXES:
         return "image"
-    if ending in TABLES:
+    if ending and ending in TABLES:
         return "arrow" if ending in ARROW_TABLES else "table"
     if ending in (".npz", ".npy"):
         return "numpy"
@@ -141,11 +150,12 @@ def _read_images(tree: Tree, names: list[str], kinds: Kinds, options: Options) -
         return unlabelled_files(tree, images)
     masks = find_masks(tree, images)
     photos = [name for name in images if name not in masks]
-    candidates = label_files(names)
-    tables = [name for name in candidates if suffix(name) in TABLES]
+    lists = label_files(names) if len(names) > len(images) else []
+    tables = [name for name in lists if suffix(name) in TABLES]
     if len(names) > 1:
-        tables = [name for name in tables if suffix(name) != ".txt"] + lists_of_images(tree, tables, photos)
-    unread = unread_labels(tree, candidates, photos) if photos else ""
+        tables = [name for name in tables if suffix(name) not in LISTS] + lists_of_images(
+            tree, tables, photos
+        )
     read_places = partial(_read_places, tree, kinds[".cls"], options)
     try:
         if tables:
@@ -155,35 +165,52 @@ def _read_images(tree: Tree, names: list[str], kinds: Kinds, options: Options) -
         else:
             listing = read_places(photos)
     except InputError as refusal:
-        hint = (
-            other_formats(tree, names if len(names) > 1 else _beside(tree.path / names[0]))
-            if not images
-            else ""
-        )
-        raise InputError(f"{refusal.message} {hint}".strip()) from refusal
-    if listing is None:
-        if not images:
-            return None
-        hints = [unread, sidecar_hint(names, photos), suggestion(photos)]
-        hints.append(other_formats(tree, names) if len(images) <= _FEW_IMAGES else "")
+        beside = names if len(names) > 1 else _beside(tree.path / names[0])
         raise InputError(
-            " ".join(
-                [
-                    f"{tree.path} has images, but most are not in two or more class folders.",
-                    *filter(None, hints),
-                    LAYOUTS,
-                ]
-            )
-        )
-    # Beside a table that was used, such a file mostly holds the same, as Food-101's JSON does.
-    has_table = any(f"'{encodable(name)}'" in listing.origin for name in tables)
-    findings = listing.findings + [Finding(unread, warning=not has_table)] * bool(unread)
+            f"{refusal.message} {'' if images else other_formats(tree, beside)}".strip()
+        ) from refusal
+    if listing is None and images:
+        raise _no_classes(tree, names, lists, photos)
+    if listing is None:
+        return None
+    findings = listing.findings + _unread_findings(tree, lists, photos, listing, options)
     wanted = [name for name in (options.image, options.label, options.split) if name and name != FOLDER]
     if wanted and not tables:  # no refusal, since one flag serves every dataset of a comparison
         message = f"No table was read, so {listed(wanted)} played no part."
         findings.append(Finding(message, "To use a table, give its path.", warning=True))
     skipped = listing.skipped + [Skipped(encodable(name), "a segmentation mask") for name in sorted(masks)]
     return replace(listing, findings=findings, skipped=skipped)
+
+
+def _no_classes(tree: Tree, names: list[str], lists: list[str], images: list[str]) -> InputError:
+    unread = unread_labels(tree, lists, images)
+    sentences = (
+        f"{tree.path} has images, but most are not in two or more class folders.",
+        not_read(tree, unread) if unread else "",
+        lists_by_order(tree, lists, [len(images)]),
+        sidecar_hint(names, images),
+        suggestion(images),
+        other_formats(tree, names) if len(images) <= _FEW_IMAGES else "",
+        LAYOUTS,
+    )
+    return InputError(" ".join(filter(None, sentences)))
+
+
+def _unread_findings(
+    tree: Tree, lists: list[str], images: list[str], listing: Listing, options: Options
+) -> list[Finding]:
+    """On the files that may hold labels. Where the folders cannot be the classes, they are refused."""
+    lacking = Counter(split for split, label in zip(listing.splits, listing.labels, strict=True) if not label)
+    unused = [name for name in lists if f"'{encodable(name)}'" not in listing.origin]
+    by_order = lists_by_order(tree, unused, set(lacking.values()))
+    findings = [Finding(by_order, warning=True)] if by_order else []
+    if not images or not (unread := unread_labels(tree, lists, images)):
+        return findings
+    by_folders = listing.labels_from == "the class folders" and options.label != FOLDER
+    if by_folders and (is_export(tree, unread[0]) or are_batches(set(listing.labels))):
+        raise InputError(f"In {tree.path}, {not_read(tree, unread)} {USE_FOLDERS}")
+    # Beside a table that was used, such a file mostly holds the same, as Food-101's JSON does.
+    return [*findings, Finding(not_read(tree, unread), warning=unused == lists and options.label != FOLDER)]
 
 
 def _read_places(tree: Tree, class_files: list[str], options: Options, images: list[str]) -> Listing | None:

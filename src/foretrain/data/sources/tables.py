@@ -75,7 +75,7 @@ class Finder:
             direct
         ):
             return [direct]
-        parts = _key(posixpath.normpath(path)).split("/")
+        parts = _key(posixpath.normpath(path)).lstrip("/").split("/")
         if parts[-1] not in self._file_names:
             parts[-1] = _UPLOAD_PREFIX.sub("", parts[-1], count=1)
         for dropped in range(len(parts) if parts[-1] in self._file_names else 0):
@@ -264,13 +264,9 @@ def _as_meant(table: str, column: str, cells: list[Any], is_named: bool) -> dict
     """A column under the name that its content, or the name of its list, implies."""
     if cells and _LABELLED_BOXES.fullmatch(str(cells[0])) and is_named:
         return {"label": [cell and str(cell).split()[0] for cell in cells]}
-    words = set(words_of(stem(table))) - {"eval"}
-    if (
-        not is_named
-        and column == "column 2"
-        and words & {"split", "partition"}
-        and not any(map(role_of, words))
-    ):
+    words = [word for word in words_of(stem(table)) if word != "eval"]
+    is_of_splits = {"split", "partition"}.intersection(words) and not role_of(" ".join(words))
+    if is_of_splits and not is_named and column == "column 2" and len(set(cells)) <= 3:
         return {"split": cells}
     return {column: cells}
 
@@ -354,6 +350,8 @@ def _has_suffix(cell: object) -> bool:
 
 def _no_files(where: str, samples: dict[str, list[Any]]) -> InputError:
     first = [str(cells[0]) for cells in samples.values() if cells]
+    if not first:
+        return InputError(f"{where} has no rows. Write a row for each image, with its file and its label.")
     if len(re.findall(r"(?:^|[\s,\[])\d+(?:\.\d+)?(?=$|[\s,\]])", " ".join(first))) >= _FEWEST_PIXELS:
         return InputError(
             f"{where} holds pixel values, not the names of image files. Reshape them to (N, height, width), "

@@ -2,11 +2,13 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from foretrain.core.text import encodable, listed
 from foretrain.data.sources.files import (
     IMAGE_SUFFIXES,
+    LISTS,
+    OPAQUE,
     TAR_ENDINGS,
     TEXT_TABLES,
     UNREAD_LABELS,
@@ -42,7 +44,7 @@ _MOST_OPENED = 200
 
 def lists_of_images(tree: Tree, names: Sequence[str], images: Sequence[str]) -> list[str]:
     """The .txt files of which most lines name an image. A glance spares reading the others as tables."""
-    texts = [name for name in names if suffix(name) == ".txt" and not _PROSE.match(stem(name))]
+    texts = [name for name in names if suffix(name) in LISTS and not _PROSE.match(stem(name))]
     stems = _stems(images if texts else ())
     found = []
     for name in texts:
@@ -52,13 +54,13 @@ def lists_of_images(tree: Tree, names: Sequence[str], images: Sequence[str]) -> 
     return found
 
 
-def unread_labels(tree: Tree, names: Sequence[str], images: Sequence[str]) -> str:
-    """A sentence on the files of other formats that name the images or, being opaque, are called lists."""
+def unread_labels(tree: Tree, names: Sequence[str], images: Sequence[str]) -> list[str]:
+    """The files of other formats that name the images or, being opaque, are called lists."""
     others = [name for name in names if suffix(name) in UNREAD_LABELS]
     stems = _stems(images if others else ())
 
     def holds_labels(name: str) -> bool:
-        if suffix(name) == ".mat":
+        if suffix(name) in OPAQUE:
             return bool(role_of(stem(name)) or re.search("(?i)label|anno|list|split|setid|meta", stem(name)))
         text = _start(tree, name, 1 << 17)
         words = {word for word in _WORD.findall(text) if not word.isdecimal()}  # they measure things
@@ -66,8 +68,24 @@ def unread_labels(tree: Tree, names: Sequence[str], images: Sequence[str]) -> st
         is_own_output = re.match(r'\{\s*"schema": \d', text)
         return not is_own_output and _count_named(words, stems) > min(9, len(images) / 2)
 
-    found = list(filter(holds_labels, sorted(others, key=lambda name: name.count("/"))[:_MOST_OPENED]))
-    return _not_read(tree, found) if found else ""
+    return list(filter(holds_labels, sorted(others, key=lambda name: name.count("/"))[:_MOST_OPENED]))
+
+
+def lists_by_order(tree: Tree, names: Sequence[str], counts: Collection[int]) -> str:
+    """A sentence on a list that names no images, but has a line for each of those that lack a label."""
+    for name in names if counts else ():
+        if suffix(name) in TEXT_TABLES and re.search("(?i)label|truth|anno|class", stem(name)):
+            text = _start(tree, name, 256 * max(counts))
+            if text.strip().count("\n") + 1 in counts and not _count_named(_WORD.findall(text), set()):
+                return (
+                    f"'{encodable(name)}' may give labels in the images' order, but names no files. {AS_CSV}"
+                )
+    return ""
+
+
+def is_export(tree: Tree, name: str) -> bool:
+    """Whether it comes from a labelling tool, whose folders are no classes."""
+    return bool(_export_advice(tree, name))
 
 
 def lists_of_ids(tree: Tree, table: str, ids: set[str]) -> list[str]:
@@ -93,7 +111,7 @@ def other_formats(tree: Tree, names: Sequence[str]) -> str:
     for endings, what in _CONTAINERS.items():
         if found := [name for name in names if suffix(name) in endings]:
             return f"They may be in {listed(map(encodable, found), 3)}, but foretrain does not read {what}"
-    return _not_read(tree, names) if len(names) == 1 and suffix(names[0]) in UNREAD_LABELS else ""
+    return not_read(tree, names) if len(names) == 1 and suffix(names[0]) in UNREAD_LABELS else ""
 
 
 def sidecar_hint(names: Sequence[str], images: Sequence[str]) -> str:
@@ -105,10 +123,13 @@ def sidecar_hint(names: Sequence[str], images: Sequence[str]) -> str:
     return f"foretrain does not read a file for each image, such as '{encodable(own[0])}'. {AS_CSV}"
 
 
-def _not_read(tree: Tree, names: Sequence[str]) -> str:
-    text = _start(tree, names[0], 1 << 17)
-    known = (advice for mark, advice in _EXPORTS.items() if re.search(mark, text))
-    what = next(known, f"{suffix(names[0])} files. {AS_CSV}")
+def _export_advice(tree: Tree, name: str) -> str:
+    text = _start(tree, name, 1 << 17)
+    return next((advice for mark, advice in _EXPORTS.items() if re.search(mark, text)), "")
+
+
+def not_read(tree: Tree, names: Sequence[str]) -> str:
+    what = _export_advice(tree, names[0]) or f"{suffix(names[0])} files. {AS_CSV}"
     return (
         f"{listed(map(encodable, names), 3)} may hold labels or a split, but foretrain does not read {what}"
     )
