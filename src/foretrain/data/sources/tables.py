@@ -37,7 +37,7 @@ class Finder:
     """A cell is a path from the table's folder, but may lack the extension or have other leading folders."""
 
     def __init__(self, tree: Tree, images: Sequence[str] = ()) -> None:
-        self.tree, self._given = tree, images
+        self.tree, self._given, self._known = tree, images, set(images)
 
     def candidates(self, table: str, cells: Sequence[object]) -> list[list[str]]:
         """For each cell, the files that it could mean."""
@@ -71,6 +71,8 @@ class Finder:
 
     def _matches(self, folder: str, path: str, name_is_unique: bool) -> list[str]:
         direct = posixpath.normpath(posixpath.join(folder, path))
+        if direct in self._known:
+            return [direct]
         if (suffix(direct) in IMAGE_SUFFIXES or ("/" in path and not suffix(direct))) and self.tree.has(
             direct
         ):
