@@ -31,6 +31,7 @@ MAX_HASHED_BYTES = 1 << 29
 _READ_SUFFIXES = IMAGE_SUFFIXES | {"", ".npz", ".npy", ".bin", ".cls"}
 _CIFAR_NAMES = ("batches.meta.txt", "fine_label_names.txt")
 _CELL = re.compile(r'"((?:[^"]|"")*)"|([^,;|\t\r\n]+)')
+# The start of a path that is absolute, leads upwards, or enters a hidden folder.
 _LEAVES_THE_WALK = re.compile(
     r"""(?:^|[\s,;|"'])(?:[/\\]|[a-zA-Z]:[/\\])|(?:^|[\s,;|"'/\\])(?:\.[^\d/\\]|__|@|\$)"""
 )
@@ -89,11 +90,8 @@ def _files_named(folder: Path, names: list[str], *, walked: bool) -> set[str]:
         if paths := _plain_paths(folder, name, text or ""):
             found.update(paths)
         elif is_inside:
-            found.update(
-                each
-                for each in walk(folder, lambda *_: None)
-                if suffix(each) in IMAGE_SUFFIXES or not suffix(each)
-            )
+            beside = walk(folder, lambda *_: None)
+            found.update(each for each in beside if suffix(each) in IMAGE_SUFFIXES or not suffix(each))
         else:
             unclear.append(name)
     if not unclear:

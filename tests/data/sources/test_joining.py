@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -369,3 +370,20 @@ def test_batch_folders_are_no_classes_beside_labels_that_are_not_read(tmp_path):
     names = paths("batch_1", "batch_2")
     with pytest.raises(InputError, match=r"labels\.json"):
         read(touch(tmp_path, names, {"labels.json": json.dumps(dict.fromkeys(names, "cat"))}))
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_any_way_to_write_a_division_gives_it_back(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    separator, header, packed = rng.choice(list(" ,;\t")), rng.random() < 0.5, rng.random() < 0.3
+    home, ending = rng.choice(["", "meta/"]), rng.choice([".txt", ".csv"])
+    spelling = [str, lambda name: name[7:], lambda name: name[7:-4]][rng.integers(3)]
+    truth = {
+        f"images/p{n}.png": (PETS[n % 3], ("train", "val", "test")[n // 12]) for n in rng.permutation(36)
+    }
+    files = dict.fromkeys(truth, "")
+    for split in ("train", "val", "test"):
+        rows = [(spelling(name), label) for name, (label, own) in truth.items() if own == split]
+        files[f"{home}{split}{ending}"] = lines(map(separator.join, [("image", "label")] * header + rows))
+    source = write(tmp_path / "pets", files)
+    assert read(shutil.make_archive(source, "zip", source) if packed else source).rows == truth

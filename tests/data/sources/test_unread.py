@@ -22,6 +22,7 @@ FIFTYONE = {"classes": ["cat", "dog"], "labels": {str(n): n % 2 for n in range(3
         (["figure.png"], "train.hdf5", "", "HDF5"),
         ([], "train_32x32.mat", "", "MATLAB"),
         ([], "train.p", "", "pickles"),
+        ([], "data_batch_1", b"\x80\x02", "pickles"),
         ([], "faces.csv", lines(["emotion,pixels", *[f"1,{'7 ' * 100}"] * 3]), r"pixel values.*\.npz"),
         (
             [],
@@ -33,7 +34,7 @@ FIFTYONE = {"classes": ["cat", "dog"], "labels": {str(n): n % 2 for n in range(3
         (FLAT, "labels.json", json.dumps(FIFTYONE), "FiftyOne"),
         (FLAT, "imagelabels.mat", "", "does not read"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_format_that_is_not_read_is_named(tmp_path, by_path, images, name, content, cause):
     touch(tmp_path, images, {name: content})

@@ -3,6 +3,7 @@
 import posixpath
 import re
 import unicodedata
+import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -30,6 +31,7 @@ _TRIED_CELLS = 50
 _FEWEST_PIXELS = 64
 _PATH_FIRST = re.compile(rf"(.*?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))}))(?:\s+(.*))?", re.IGNORECASE)
 _LABELLED_BOXES = re.compile(r"([^\s\d]\S*( \d+){4} ?)+")  # as Kaggle writes them
+_ID_NAME = re.compile("id|im[ag]|file|name|photo|pic", re.IGNORECASE)
 _UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}-")  # which Label Studio puts before a name
 
 
@@ -228,7 +230,7 @@ def files_named(folder: Path, names: list[str]) -> set[str]:
     found: set[str] = set()
     for name in names:
         with suppress(InputError):
-            for sheet in _sheets_of(finder, name, required=False):
+            for sheet in _sheets_of(finder, name, required=True):
                 for column in sheet.file_columns:
                     found.update(*finder.candidates(name, sheet.cells[column]))
     return found
@@ -240,6 +242,10 @@ def _sheets_of(finder: Finder, name: str, *, required: bool) -> Iterator[_Sheet]
     if suffix(name) in ARROW_TABLES and holds_images(finder.tree, name):
         return
     with finder.tree.open(name) as file:
+        if suffix(name) in (".xlsx", ".xlsm", ".ods") and zipfile.is_zipfile(file):
+            unpacked = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+            limits.check_expansion(where, finder.tree.size(name), unpacked)
+        file.seek(0)
         sheets = read_sheets(where, file, limits.MAX_FILES)
     for sheet, table in sheets.items():
         if lacks_header(table) and table.num_columns == 1:
@@ -249,28 +255,34 @@ def _sheets_of(finder: Finder, name: str, *, required: bool) -> Iterator[_Sheet]
             table = with_header(where, table)
         samples = _samples(table)
         if not (file_columns := _file_columns(finder, name, samples, has_header and not required)):
-            if len(sheets) == 1 and (
-                required or any(_has_suffix(cells[0]) for cells in samples.values() if cells)
-            ):
+            names_some = any(_has_suffix(cells[0]) for cells in samples.values() if cells)
+            if len(sheets) == 1 and (required or names_some):
                 raise _no_files(where, samples)
             continue
         cells = {key: [value] * len(table) for key, value in partition_of(name).items()}
-        for at, column in enumerate(table.column_names):
-            cells |= _as_meant(
-                name, column, values_of(table.column(at)), has_header or column in file_columns
-            )
+        cells |= {column: values_of(table.column(at)) for at, column in enumerate(table.column_names)}
+        cells = _without_boxes(cells) if has_header else _with_split_named(name, cells, file_columns)
         yield _Sheet(f"{name}/{sheet}" if len(sheets) > 1 else name, cells, file_columns, has_header)
 
 
-def _as_meant(table: str, column: str, cells: list[Any], is_named: bool) -> dict[str, list[Any]]:
-    """A column under the name that its content, or the name of its list, implies."""
-    if cells and _LABELLED_BOXES.fullmatch(str(cells[0])) and is_named:
-        return {"label": [cell and str(cell).split()[0] for cell in cells]}
+def _without_boxes(cells: dict[str, list[Any]]) -> dict[str, list[Any]]:
+    """A column of cells such as 'cat 10 20 90 80' gives the labels, if no other does."""
+    boxes = [name for name in cells if cells[name] and _LABELLED_BOXES.fullmatch(str(cells[name][0]))]
+    if not boxes or usual("label", cells):
+        return cells
+    return cells | {"label": [cell and str(cell).split()[0] for cell in cells[boxes[0]]]}
+
+
+def _with_split_named(
+    table: str, cells: dict[str, list[Any]], file_columns: list[str]
+) -> dict[str, list[Any]]:
+    """In a bare list such as partition.txt, the column beside the files holds the split."""
     words = [word for word in words_of(stem(table)) if word != "eval"]
-    is_of_splits = {"split", "partition"}.intersection(words) and not role_of(" ".join(words))
-    if is_of_splits and not is_named and column == "column 2" and len(set(cells)) <= 3:
-        return {"split": cells}
-    return {column: cells}
+    if len(cells) != 2 or not {"split", "partition"}.intersection(words) or role_of(" ".join(words)):
+        return cells
+    return {
+        name if name in file_columns or len(set(cells[name])) > 3 else "split": cells[name] for name in cells
+    }
 
 
 def _samples(table: pa.Table) -> dict[str, list[Any]]:
@@ -287,16 +299,10 @@ def _file_columns(finder: Finder, name: str, samples: dict[str, list[Any]], wary
 
     def names_files(column: str) -> bool:
         some = [cell for cell in samples[column] if isinstance(cell, str | int)]
-        if (
-            wary
-            and all(str(cell).isdecimal() for cell in some)
-            and not re.search("(?i)id|im[ag]|file|name|photo|pic", column)
-        ):
+        if wary and all(str(cell).isdecimal() for cell in some) and not _ID_NAME.search(column):
             return False
-        # Labels 0 to 9 also match 0.png to 9.png, but they repeat.
-        return 2 * len(set(some)) > len(some) and 2 * sum(map(bool, finder.candidates(name, some))) > len(
-            some
-        )
+        distinct = len(set(some))  # labels 0 to 9 also match 0.png to 9.png, but they repeat
+        return 2 * distinct > len(some) and 2 * sum(map(bool, finder.candidates(name, some))) > len(some)
 
     return list(filter(names_files, samples))
 

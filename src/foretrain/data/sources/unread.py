@@ -66,7 +66,7 @@ def unread_labels(tree: Tree, names: Sequence[str], images: Sequence[str]) -> li
         words = {word for word in _WORD.findall(text) if not word.isdecimal()}  # they measure things
         words.update(re.findall(r'["/](\d+)"', text))
         is_own_output = re.match(r'\{\s*"schema": \d', text)
-        return not is_own_output and _count_named(words, stems) > min(9, len(images) / 2)
+        return not is_own_output and _count_named(words, stems) > min(9, len(stems) / 2)
 
     return list(filter(holds_labels, sorted(others, key=lambda name: name.count("/"))[:_MOST_OPENED]))
 
@@ -108,8 +108,13 @@ def other_formats(tree: Tree, names: Sequence[str]) -> str:
             f"foretrain does not look inside {listed(map(encodable, archives))}. Unpack the images beside "
             "any table of their labels, or give the path of an archive that holds the whole dataset."
         )
+    pickles = [
+        name
+        for name in names[:_MOST_OPENED]
+        if not suffix(name) and tree.size(name) and tree.head(name, 1) == b"\x80"
+    ]
     for endings, what in _CONTAINERS.items():
-        if found := [name for name in names if suffix(name) in endings]:
+        if found := [name for name in names if (".pkl" if name in pickles else suffix(name)) in endings]:
             return f"They may be in {listed(map(encodable, found), 3)}, but foretrain does not read {what}"
     return not_read(tree, names) if len(names) == 1 and suffix(names[0]) in UNREAD_LABELS else ""
 
