@@ -1,6 +1,7 @@
 import io
 import tarfile
 import zipfile
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -119,3 +120,16 @@ def test_webdataset_shards(tmp_path):
     np.testing.assert_array_equal(data.train.images, images[:8])
     assert labelled(data, "test") == {f"pets-test-000000.tar/{n}.png": str(n % 2) for n in range(4)}
     assert read(tmp_path / "pets-test-000000.tar").listing.labels == list("0101")
+
+
+def test_lists_in_a_compressed_tar_are_read_in_its_one_pass(tmp_path, monkeypatch):
+    names = paths("cat", "dog")
+    lists = {
+        "meta/train.txt": "\n".join(names[1:9]).encode(),
+        "meta/test.txt": f"{names[0]}\n{names[9]}".encode(),
+    }
+    path = pack(tmp_path / "a.tar.gz", lists | dict.fromkeys(names, b"x"))
+    opened = Mock(wraps=tarfile.open)
+    monkeypatch.setattr(tarfile, "open", opened)
+    assert read(path).rows[names[9]] == ("dog", "test")
+    assert opened.call_count == 1

@@ -1,5 +1,6 @@
 """ZIP and tar files, read in place."""
 
+import io
 import posixpath
 import tarfile
 import zipfile
@@ -16,9 +17,18 @@ from foretrain.core.errors import InputError
 from foretrain.core.text import encodable
 from foretrain.data.images.formats import Raw, Unreadable
 from foretrain.data.limits import MAX_FILE_BYTES, check_count, check_expansion
-from foretrain.data.sources.files import DAMAGE, TOO_LARGE, Tree, is_clutter, refusing_damage
+from foretrain.data.sources.files import (
+    DAMAGE,
+    LABEL_SUFFIXES,
+    TOO_LARGE,
+    Tree,
+    is_clutter,
+    refusing_damage,
+    suffix,
+)
 from foretrain.data.sources.listing import BATCH_BYTES, BATCH_ROWS, Batch, Rows, Skipped
 
+_KEPT_BYTES = 1 << 26
 _MOST_PADDING = 4 << 20  # of the zeros that end a tar; more is a download that was never filled in
 
 
@@ -72,7 +82,8 @@ class Tar(_Archive):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._spans: dict[str, tuple[int, int]] = {}  # offset and size
-        packed = path.stat().st_size
+        self._kept: dict[str, bytes] = {}  # tables and lists: to reach one again means to decompress again
+        packed, room = path.stat().st_size, _KEPT_BYTES * (suffix(path.name) != ".tar")
         with refusing_damage(path), tarfile.open(path) as archive:
             for count, member in enumerate(iter(archive.next, None)):
                 archive.members.clear()  # type: ignore[attr-defined]  # it would keep them all
@@ -82,6 +93,10 @@ class Tar(_Archive):
                     continue
                 if member.isfile() and not member.issparse():
                     self._spans[name] = member.offset_data, member.size
+                    self._kept.pop(name, None)
+                    if suffix(name) in LABEL_SUFFIXES and suffix(name) and member.size < room:
+                        self._kept[name] = self._member(archive, name).read()
+                        room -= member.size
                     continue
                 beside = posixpath.dirname(name) if member.issym() else ""
                 if span := self._spans.get(posixpath.normpath(posixpath.join(beside, member.linkname))):
@@ -98,6 +113,9 @@ class Tar(_Archive):
 
     @contextmanager
     def _open(self, name: str) -> Iterator[IO[bytes]]:
+        if name in self._kept:
+            yield io.BytesIO(self._kept[name])
+            return
         with tarfile.open(self.path) as archive:
             yield self._member(archive, name)
 

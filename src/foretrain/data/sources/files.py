@@ -46,7 +46,7 @@ UNREAD_LABELS = OPAQUE | {".json", ".xml", ".yaml", ".yml", ".gz"}  # named, if 
 TAR_ENDINGS = (".tar", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")
 IDX_NAME = re.compile(r"[-_.]idx\d[-_.]\w+(\.gz)?$|-ubyte(\.gz)?$", re.IGNORECASE)
 
-_LABEL_SUFFIXES = TABLES | UNREAD_LABELS
+LABEL_SUFFIXES = TABLES | UNREAD_LABELS
 _MOST_LABEL_FILES = 200  # in one folder
 _CLUTTER = frozenset(
     {
@@ -79,7 +79,7 @@ def is_clutter(part: str) -> bool:
 
 def label_files(names: Sequence[str]) -> list[str]:
     """The files that could list the images: not those of which each image has its own, such as its boxes."""
-    found = [name for name in names if suffix(name) in _LABEL_SUFFIXES]
+    found = [name for name in names if suffix(name) in LABEL_SUFFIXES]
     found = [name for name in found if suffix(name) or is_only_a_split_name(stem(name))]
     found = [name for name in found if not name.lower().endswith(TAR_ENDINGS) and not IDX_NAME.search(name)]
     loose = [name for name in found if suffix(name) in LISTS or suffix(name) in UNREAD_LABELS]
