@@ -1,9 +1,4 @@
-"""Parquet, .npz, IDX and CIFAR files."""
-
-import gzip
 import json
-import struct
-import tarfile
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from foretrain import InputError, load
-from tests.data.made import assert_same, by_pillow, encoded, pictures, said, write
+from tests.data.made import assert_same, encoded, pictures, said, write
 
 X, Y = pictures(24), np.arange(24) % 3
 CLEAN = load((X[:18], Y[:18], X[18:], Y[18:]))
@@ -89,158 +84,11 @@ def test_two_configurations_are_not_mixed(tmp_path):
         load(tmp_path)
 
 
-@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
-@pytest.mark.parametrize(
-    "keys",
-    [
-        ("x_train", "y_train", "x_test", "y_test"),
-        ("X_train", "Y_train", "X_val", "Y_val"),
-        ("train_images", "train_labels", "test_images", "test_labels"),
-    ],
-)
-def test_npz(tmp_path, save, keys):
-    arrays = np.asfortranarray(X[:18]), Y[:18, None], X[18:].transpose(0, 3, 1, 2) / 255, Y[18:].astype("u1")
-    save(tmp_path / "a.npz", **dict(zip(keys, arrays, strict=True)))
-    assert_same(load(tmp_path / "a.npz"), CLEAN)
-
-
-def test_npy_files_and_an_npz_for_each_split(tmp_path):
-    for folder in ("npy", "npz"):
-        (tmp_path / folder).mkdir()
-    for split, rows in (("train", slice(18)), ("test", slice(18, None))):
-        np.save(tmp_path / f"npy/x_{split}.npy", X[rows])
-        np.save(tmp_path / f"npy/y_{split}.npy", Y[rows])
-        np.savez(tmp_path / f"npz/{split}.npz", images=X[rows], labels=Y[rows])
-    assert_same(load(tmp_path / "npy"), CLEAN)
-    assert_same(load(tmp_path / "npz"), CLEAN)
-
-
-def test_a_pickled_npz_is_refused_unopened(tmp_path):
-    class Noisy:
-        def __reduce__(self):
-            return (tmp_path / "ran").touch, ()
-
-    np.savez(tmp_path / "a.npz", x_train=X, y_train=np.array([Noisy()] * 24))
-    with pytest.raises(InputError, match=r"'y_train' in .* is pickled"):
-        load(tmp_path / "a.npz")
-    assert not (tmp_path / "ran").exists()
-
-
-def test_an_npz_with_other_keys_names_them(tmp_path):
-    np.savez(tmp_path / "a.npz", foo=X, bar=Y)
-    with pytest.raises(InputError, match=r"'foo', 'bar'. Name them x_train"):
-        load(tmp_path / "a.npz")
-
-
-def idx(array, code=8):
-    return bytes([0, 0, code, array.ndim]) + struct.pack(f">{array.ndim}I", *array.shape) + array.tobytes()
-
-
-GREY = pictures(24, side=28)[..., 0]
-IDX = {
-    "train-images-idx3-ubyte": idx(GREY[:18]),
-    "train-labels-idx1-ubyte": idx(Y[:18].astype("u1")),
-    "t10k-images.idx3-ubyte": idx(GREY[18:]),
-    "t10k-labels.idx1-ubyte": idx(Y[18:].astype(">i4"), 0x0C),
-}
-
-
-@pytest.mark.parametrize("endings", [[""], [".gz"], ["", ".gz"]])
-def test_idx(tmp_path, endings):
-    files = {
-        f"raw/{name}{end}": gzip.compress(data) if end else data
-        for name, data in IDX.items()
-        for end in endings
-    }
-    data = load(write(tmp_path, files))
-    np.testing.assert_array_equal(data.train.images, [by_pillow(image) for image in GREY[:18]])
-    np.testing.assert_array_equal(data.test.labels, Y[18:])
-    assert data.native_side == 28
-    alone = load(tmp_path / f"raw/train-images-idx3-ubyte{endings[0]}")
-    assert alone.summary.n_train + alone.summary.n_test == 18
-
-
-def cifar(rows, coarse=b""):
-    return b"".join(
-        coarse + bytes([y]) + x.transpose(2, 0, 1).tobytes() for x, y in zip(X[rows], Y[rows], strict=True)
-    )
-
-
-CIFAR = {
-    "data_batch_1.bin": cifar(slice(9)),
-    "data_batch_2.bin": cifar(slice(9, 18)),
-    "test_batch.bin": cifar(slice(18, 24)),
-    "batches.meta.txt": b"0\n1\n2\n\n",
-}
-
-
-def test_cifar10_in_its_tar(tmp_path):
-    with tarfile.open(tmp_path / "cifar.tar.gz", "w:gz") as archive:
-        archive.add(write(tmp_path / "bin", CIFAR), "cifar-10-batches-bin")
-    assert_same(load(tmp_path / "cifar.tar.gz"), CLEAN)
-
-
-def test_cifar100_takes_the_fine_labels(tmp_path):
-    files = {"train.bin": cifar(slice(18), b"\7"), "test.bin": cifar(slice(18, 24), b"\7")}
-    assert_same(load(write(tmp_path, files)), CLEAN)
-    assert load(write(tmp_path, {"fine_label_names.txt": "c\r\nb\r\na\r\n"})).classes == ("c", "b", "a")
-
-
-def damaged(data, rng):
-    data, head = bytearray(data), min(len(data), 20)
-    match rng.integers(5):
-        case 0:
-            del data[rng.integers(len(data)) :]
-        case 1:
-            del data[rng.integers(head) :]
-        case 2:
-            data += rng.bytes(int(rng.integers(1, 4000)))
-        case _:
-            for at in rng.integers(head, size=rng.integers(1, 4)):
-                data[at] = rng.choice([0, 1, 2, 3, 4, 0x0B, 0x0D, 0x0E, 0x7F, 0xFF])
-    return bytes(data)
-
-
-@pytest.mark.parametrize(
-    "files",
-    [IDX, {f"{name}.gz": gzip.compress(data) for name, data in IDX.items()}, CIFAR],
-    ids=["idx", "gz", "cifar"],
-)
-def test_damaged_files_load_soundly_or_are_refused(tmp_path, files):
-    rng = np.random.default_rng(0)
-    refused = 0
-    for _ in range(60):
-        name = rng.choice(list(files))
-        write(tmp_path, files | {name: damaged(files[name], rng)})
-        try:
-            data = load(tmp_path)
-        except InputError as refusal:
-            assert str(tmp_path) in str(refusal)
-            refused += 1
-        else:
-            assert data.train.images.shape == (len(data.train.labels), 32, 32, 3)
-            assert 0 <= data.train.labels.min() <= data.train.labels.max() < len(data.classes)
-    assert 12 < refused < 60
-
-
-def test_an_idx_header_that_miscounts_the_pixels_is_refused(tmp_path):
-    name = "train-images-idx3-ubyte"
-    write(tmp_path, IDX | {name: IDX[name][:15] + b"\x1b" + IDX[name][16:]})
-    with pytest.raises(InputError, match="as long as its header says"):
-        load(tmp_path)
-
-
 def test_the_larger_of_two_formats_is_read_and_that_is_said(tmp_path):
     parquet(write(tmp_path, [f"samples/{'ab'[n % 2]}/{n}.png" for n in range(22)]) / "train.parquet", X, Y)
     data = load(tmp_path)
     assert data.summary.n_train + data.summary.n_test == 24
     assert "passed over this: 22 images in class folders" in said(data)
-
-
-def test_a_given_test_split_replaces_the_sources_own(tmp_path):
-    np.savez(tmp_path / "a.npz", x_train=X[:18], y_train=Y[:18], x_test=X[:3], y_test=Y[:3])
-    np.savez(tmp_path / "b.npz", x_train=X[:3], y_train=Y[:3], x_test=X[18:], y_test=Y[18:])
-    assert_same(load(tmp_path / "a.npz", test=tmp_path / "b.npz"), CLEAN)
 
 
 @pytest.mark.parametrize("writer", [pa.ipc.new_stream, pa.ipc.new_file])
