@@ -78,11 +78,13 @@ def test_a_group_that_straddles_the_split_moves_to_train(tmp_path):
     assert {data.group_names[group] for group in data.test.groups} == {"p7", "p8", "p9"}
 
 
-def test_names_that_a_table_cannot_hold_are_said(tmp_path):
+def test_any_file_name_reads_back_and_a_class_that_may_not_is_said(tmp_path):
     write(tmp_path / "data", [*paths("a", "null"), os.fsdecode(b"a/caf\xe9.png")])
     result = check(tmp_path / "data", out=tmp_path / "clean.csv")
-    assert len(rows_of(tmp_path / "clean.csv")) == 10
-    assert all(any(words in each.message for each in result.findings) for words in ("not UTF-8", "'null'"))
+    assert len(rows_of(tmp_path / "clean.csv")) == 11
+    data = load(tmp_path / "clean.csv")
+    assert any("caf" in name for split in (data.train, data.test) for name in split.names)
+    assert any("'null'" in each.message for each in result.findings)
 
 
 def test_refusals_write_nothing(tmp_path):

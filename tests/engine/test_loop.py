@@ -4,11 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch import nn
 
 from foretrain.core.errors import InputError
 from foretrain.engine import devices
-from foretrain.engine.batches import Augmentation, Examples, Standardisation, draw_samples
+from foretrain.engine.batches import Crops, Examples, Shifts, Standardisation, draw_samples
 from foretrain.engine.devices import pick_device
 from foretrain.engine.loop import Training, advance_together
 from foretrain.engine.optimiser import Weights, _orthogonalised
@@ -104,7 +105,7 @@ def test_muon_keeps_the_singular_vectors_and_evens_out_the_values():
 @pytest.mark.parametrize(("edges", "mode"), [("reflect", "reflect"), ("black", "constant")])
 def test_variants_are_the_crops_of_the_padded_image_and_their_mirrors(edges, mode):
     image = shades(1)[0][0]
-    augment = Augmentation(replace(STANDARD, edges=edges), CPU)
+    augment = Shifts(replace(STANDARD, edges=edges), CPU)
     found = augment(torch.from_numpy(image).repeat(len(augment), 1, 1, 1), torch.arange(len(augment)))
     padded = np.pad(image, ((4, 4), (4, 4), (0, 0)), mode)
     crops = [padded[y : y + 32, x : x + 32] for y in range(9) for x in range(9)]
@@ -148,7 +149,7 @@ def test_vectors_follow_pytorchs_adam_and_matrices_move_by_their_own_size():
     ours = nn.Sequential(nn.Linear(12, 6), nn.LayerNorm(6))
     theirs, flat = copy.deepcopy(ours), Weights(ours, FINE_TUNE)
     vectors = [parameter for parameter in theirs.parameters() if parameter.ndim == 1]
-    optimizer, random = torch.optim.Adam(vectors, 1e-3, (0.9, 0.99)), torch.Generator().manual_seed(0)
+    optimizer, random = torch.optim.Adam(vectors, 3e-3, (0.9, 0.99)), torch.Generator().manual_seed(0)
     for done in range(4):
         before = ours[0].weight.detach().clone()
         gradients = [torch.randn(parameter.shape, generator=random) for parameter in flat.parameters]
@@ -160,10 +161,11 @@ def test_vectors_follow_pytorchs_adam_and_matrices_move_by_their_own_size():
     torch.testing.assert_close(flat.parameters[:3], vectors)
 
 
-def test_large_images_are_shifted_and_flipped_like_small_ones():
+def test_crops_are_pillows_crops_enlarged():
     image = np.random.default_rng(0).integers(256, size=(48, 48, 3), dtype="u1")
-    augment = Augmentation(FINE_TUNE, CPU, 48)
-    found = augment(torch.from_numpy(image).repeat(len(augment), 1, 1, 1), torch.arange(len(augment)))
-    padded = np.pad(image, ((3, 3), (3, 3), (0, 0)), "reflect")
-    crops = [padded[y : y + 48, x : x + 48] for y in range(7) for x in range(7)]
-    np.testing.assert_array_equal(found, crops + [crop[:, ::-1] for crop in crops])
+    corners = {0: (0, 0, 48, 48), 0xFF: (0, 0, 36, 36), 0xFFFF: (12, 0, 48, 36), 0x1FF00FF: (0, 12, 36, 48)}
+    found = Crops(FINE_TUNE, CPU, 48)(torch.from_numpy(image).repeat(4, 1, 1, 1), torch.tensor(list(corners)))
+    crops = [
+        np.asarray(Image.fromarray(image).resize((48, 48), Image.BILINEAR, box)) for box in corners.values()
+    ]
+    np.testing.assert_allclose(found, [*crops[:3], crops[3][:, ::-1]], atol=1.01)

@@ -13,7 +13,7 @@ from foretrain.core.errors import InputError
 from foretrain.core.files import Output
 from foretrain.core.progress import Progress
 from foretrain.core.result import Finding
-from foretrain.core.text import counted, encodable, listed
+from foretrain.core.text import counted, listed
 from foretrain.data import holdout
 from foretrain.data.dataset import Dataset, Origin, Split
 from foretrain.data.duplicates.search import Copies, find_copies
@@ -62,7 +62,6 @@ def varies(values: np.ndarray, groups: Rows) -> Mask:
 def write_clean_table(
     out: Output, dataset: Dataset, files: dict[int, str], copies: Copies, seed: int, progress: Progress
 ) -> tuple[CleanTable, list[Finding]]:
-    unwritable = [row for row, file in files.items() if encodable(file) != file]
     clean, repeats, conflicts, new_split = dataset, 0, 0, False
     findings = []
     # What counts as a copy depends a little on the other images of a split, so the result is searched again.
@@ -72,7 +71,7 @@ def write_clean_table(
         was_test = rows >= len(clean.train.labels)
         conflicting = varies(labels, copies.near)
         repeated = ~np.isin(rows, np.unique(copies.exact, return_index=True)[1]) & ~conflicting
-        kept = ~(conflicting | repeated | np.isin(_source_rows(clean), unwritable))
+        kept = ~(conflicting | repeated)
         together = holdout.linked(copies.near, _groups(clean))
         in_test = was_test & ~varies(was_test, together) & kept
         if kept.all() and np.array_equal(in_test, was_test):
@@ -94,9 +93,6 @@ def write_clean_table(
     if left := int(copies.leaks.rows.sum()):
         message = f"{out} still has {counted(left, 'test image')} with a copy in train."
         findings.append(Finding(message, "Check that table, and write it out again.", warning=True))
-    if unwritable:
-        names = listed((encodable(files[row]) for row in unwritable), 2)
-        findings.append(Finding(f"{out} lacks {names}: the name is not UTF-8.", "Rename it.", warning=True))
     for name, before, after in (("training", dataset.train, clean.train), ("test", dataset.test, clean.test)):
         if lost := [clean.classes[label] for label in np.setdiff1d(before.labels, after.labels)]:
             findings.append(Finding(f"{out} has no {name} image of {listed(lost)}.", warning=True))

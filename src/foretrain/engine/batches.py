@@ -7,6 +7,7 @@ import torch
 import xxhash
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
 
 from foretrain.data.images.preprocessing import SIDE
 from foretrain.engine.devices import fast_dtype
@@ -118,38 +119,59 @@ def on_device(array: NDArray[np.generic] | Tensor, device: torch.device) -> Tens
     return array.to(device)
 
 
-class Augmentation:
-    """Every shift and flip that a recipe allows, as each pixel's source: one gather does a batch."""
+class Shifts:
+    """A recipe's shifts and flips at 32 px, as a table of each pixel's source: one gather does a batch."""
 
-    def __init__(self, recipe: Recipe, device: torch.device, side: int = SIDE) -> None:
-        reach, last = recipe.shift * side // SIDE, side - 1
-        shifted = torch.arange(side, device=device) + torch.arange(-reach, reach + 1, device=device)[:, None]
+    def __init__(self, recipe: Recipe, device: torch.device) -> None:
+        shifted = torch.arange(32) + torch.arange(-recipe.shift, recipe.shift + 1)[:, None]
         ys = shifted.repeat_interleave(len(shifted), 0)
         xs = shifted.repeat(len(shifted), 1)
-        if recipe.flip:  # flipped variants are the second half
+        if recipe.flip:  # mirrored variants are the second half
             ys, xs = ys.repeat(2, 1), torch.cat([xs, xs.flip(1)])
-        rows, self._columns = (last - (last - places.abs()).abs() for places in (ys, xs))
-        self._row_starts = rows * side
-        # A whole table saves a step three kernels, but would take gigabytes at 224 px.
-        self._table = self._sources(torch.arange(len(self), device=device)) if side == SIDE else None
+        rows, columns = (31 - (31 - places.abs()).abs() for places in (ys, xs))
+        self._sources = (rows[:, :, None] * 32 + columns[:, None, :]).flatten(1).to(device)
         self._masks: Tensor | None = None
         if recipe.edges == "black":
-            inside = (rows == ys)[:, :, None] & (self._columns == xs)[:, None, :]
-            self._masks = inside.flatten(1).repeat_interleave(3, 1).byte()
+            inside = (rows == ys)[:, :, None] & (columns == xs)[:, None, :]
+            self._masks = inside.flatten(1).repeat_interleave(3, 1).byte().to(device)
 
     def __len__(self) -> int:
-        return len(self._columns)
+        return len(self._sources)
 
     def __call__(self, pixels: Tensor, variants: Tensor) -> Tensor:
-        """uint8 (N, side, side, 3), and one variant for each image."""
-        sources = self._sources(variants) if self._table is None else self._table.index_select(0, variants)
-        moved = pixels.view(len(pixels), -1, 3).gather(1, sources[:, :, None].expand(-1, -1, 3)).flatten(1)
+        """uint8 (N, 32, 32, 3), and one variant for each image."""
+        sources = self._sources.index_select(0, variants)[:, :, None].expand(-1, -1, 3)
+        moved = pixels.view(-1, 32 * 32, 3).gather(1, sources).flatten(1)
         if self._masks is not None:
             moved *= self._masks.index_select(0, variants)
-        return moved.view(pixels.shape)
+        return moved.view(-1, 32, 32, 3)
 
-    def _sources(self, variants: Tensor) -> Tensor:
-        return (self._row_starts[variants][:, :, None] + self._columns[variants][:, None, :]).flatten(1)
+
+class Crops:
+    """Random squares of images of any size, enlarged to that size, and perhaps flipped.
+
+    A variant's bytes are the square's size, its places across and down, and whether it is flipped.
+    """
+
+    def __init__(self, recipe: Recipe, device: torch.device, side: int) -> None:
+        self._recipe = recipe
+        self._centres = torch.linspace(1 / side - 1, 1 - 1 / side, side, device=device)  # of the pixels
+
+    def __len__(self) -> int:
+        return 2**24 * (2 if self._recipe.flip else 1)
+
+    def __call__(self, pixels: Tensor, variants: Tensor) -> Tensor:
+        """uint8 (N, side, side, 3) to floats of that shape and range."""
+        size, left, top, flipped = (variants[:, None] >> shift & 255 for shift in (0, 8, 16, 24))
+        margin = (1 - self._recipe.smallest_crop) * size / 255
+        line = (1 - margin) * self._centres
+        across = (1 - 2 * flipped) * line + margin * (left / 127.5 - 1)
+        down = line + margin * (top / 127.5 - 1)
+        grid = torch.stack(torch.broadcast_tensors(across[:, None, :], down[:, :, None]), 3)
+        images = pixels.permute(0, 3, 1, 2).float()
+        return functional.grid_sample(images, grid, padding_mode="border", align_corners=False).permute(
+            0, 2, 3, 1
+        )
 
 
 def draw_samples(seed: int, size: int, variants: int, start: int, stop: int) -> NDArray[np.int64]:

@@ -17,7 +17,7 @@ _LAST_SHARE = 0.25  # of the features' total variance; the depths share the rest
 _VARIANCE_FLOOR = 1e-3  # of a block's mean variance, so that a dead channel is not blown up
 _PENALTIES = [2 ** (step / 2) for step in range(-14, 13)]  # for features of total variance 1
 _SHARPNESSES = [2 ** (step / 8) for step in range(-16, 49)]  # inverse temperatures
-_TUNED_PENALTY, _TUNED_SMOOTHING = 2.0, 0.1
+_TUNED_CAUTION, _TUNED_SMOOTHING = 2.0, 0.03  # a factor on the penalty, and label smoothing
 _CHUNK_ROWS = 2048
 _SCORED_ROWS = 4096  # the most whose leave-one-out scores are worked out
 
@@ -47,7 +47,7 @@ def solve(
     """On a CPU. `widths` part the features into blocks, the last layer first.
 
     `balance` gives each class the same weight. `tuned` says that the net was trained on these very images,
-    which makes the leave-one-out scores too hopeful to choose the penalty, or alone to set the temperature.
+    which makes the leave-one-out scores too hopeful.
     """
     count, width = features.shape
     weights = 1 / labels.bincount()[labels].float() if balance else torch.ones(count)
@@ -91,9 +91,10 @@ def solve(
         return (wanted - basis @ (inverse[:, None] * moments)) / (1 - leverage).clamp(min=1e-6)[:, None]
 
     penalty = min(
-        [_TUNED_PENALTY] if tuned else _PENALTIES,
+        _PENALTIES,
         key=lambda penalty: float(left_out_errors(penalty).square().sum()),
     )
+    penalty *= _TUNED_CAUTION if tuned else 1
     scores = (wanted - left_out_errors(penalty)) / root[scored] + prior
     sharpness = _sharpness(
         scores, labels[scored], weights[scored], _TUNED_SMOOTHING if tuned else 1 / (count + 1)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from foretrain.core.progress import Progress, silent
-from foretrain.engine.batches import Augmentation, Examples, Standardiser, draw_samples, on_device
+from foretrain.engine.batches import Crops, Examples, Shifts, Standardiser, draw_samples, on_device
 from foretrain.engine.devices import captured, mixed_precision, seeded
 from foretrain.engine.kernels.fused import fused_forward
 from foretrain.engine.kernels.narrow_norm import with_narrow_norms
@@ -58,7 +58,9 @@ class Training:
             self._forward = with_narrow_norms(self.net)
         elif self._tuned:
             self._forward = fused_forward(self.net)
-        self._augment = Augmentation(recipe, device, examples.side)
+        self._augment = (
+            Shifts(recipe, device) if recipe.smallest_crop == 1 else Crops(recipe, device, examples.side)
+        )
         self._priors = examples.priors() if recipe.balance else None
         self._paces = _paces(recipe, steps).to(device)
         self._hits = torch.zeros(steps, dtype=torch.int64, device=device)

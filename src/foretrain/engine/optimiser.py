@@ -10,7 +10,7 @@ from foretrain.engine.devices import fast_dtype
 from foretrain.engine.recipes import Recipe
 
 _ALIGNMENT = 8  # elements; cuDNN's fast kernels want each tensor to start on a 16-byte boundary
-_SQUARES_MEMORY = 0.99
+_MEAN_MEMORY, _SQUARES_MEMORY = 0.9, 0.99
 _EPSILON = 1e-8
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Jordan et al. 2024
 
@@ -72,21 +72,17 @@ class Weights:
             step.mul_((recipe.clip / torch.linalg.vector_norm(step)).clamp_(max=1))
         if recipe.weight_decay:
             step.add_(self.values, alpha=recipe.weight_decay)
+        memory, rest = self.memory, step
         if recipe.optimizer == "adam":
-            vectors = step[: len(self.squares)]
-            self.squares.mul_(_SQUARES_MEMORY).addcmul_(vectors, vectors, value=1 - _SQUARES_MEMORY)
+            vectors = len(self.squares)
+            self._adam(step[:vectors], memory[:vectors], done + 1)
+            memory, rest = memory[vectors:], step[vectors:]
         if recipe.optimizer == "rmsprop":
-            self.memory.mul_(_SQUARES_MEMORY).addcmul_(step, step, value=1 - _SQUARES_MEMORY)
-            step.div_(self.memory.sqrt().add_(_EPSILON))
+            memory.mul_(_SQUARES_MEMORY).addcmul_(rest, rest, value=1 - _SQUARES_MEMORY)
+            rest.div_(memory.sqrt().add_(_EPSILON))
         else:
-            torch.add(step, self.memory, alpha=recipe.momentum, out=self.memory)
-            step.add_(self.memory, alpha=recipe.momentum)
-        if recipe.optimizer == "adam":
-            mean = self.memory[: len(self.squares)] * (
-                (1 - recipe.momentum) / (1 - recipe.momentum ** (done + 1))
-            )
-            deviation = (self.squares / (1 - _SQUARES_MEMORY ** (done + 1))).sqrt_()
-            step[: len(mean)] = mean / deviation.add_(_EPSILON)
+            torch.add(rest, memory, alpha=recipe.momentum, out=memory)
+            rest.add_(memory, alpha=recipe.momentum)
         for (kernel, direction), size in zip(self._kernels, self._sizes, strict=True):
             direction.copy_(_orthogonalised(direction.to(self._dtype))).mul_(
                 recipe.matrix_rate / recipe.learning_rate
@@ -96,6 +92,13 @@ class Weights:
             else:  # with its norm held, Muon's rate is the same share of a kernel in every layer and step
                 kernel.mul_(len(kernel) ** 0.5 / torch.linalg.vector_norm(kernel))
         self.values.addcmul_(step, pace, value=-recipe.learning_rate)
+
+    def _adam(self, gradient: Tensor, mean: Tensor, count: Tensor) -> None:
+        """Turns the gradient into Adam's direction."""
+        mean.lerp_(gradient, 1 - _MEAN_MEMORY)
+        self.squares.lerp_(gradient.square(), 1 - _SQUARES_MEMORY)
+        deviation = (self.squares / (1 - _SQUARES_MEMORY**count)).sqrt_().add_(_EPSILON)
+        torch.div(mean / (1 - _MEAN_MEMORY**count), deviation, out=gradient)
 
 
 def _padded(parameter: Tensor) -> int:

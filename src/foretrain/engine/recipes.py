@@ -16,7 +16,8 @@ class Recipe:
     clip: float | None = None  # on the gradient's global norm
     matrix_rate: float = 0.0  # Muon's rate, for matrices; the rest takes SGD under "muon", or Adam
     label_smoothing: float = 0.0
-    shift: int = 4  # pixels in 32
+    smallest_crop: float = 1.0  # a share of the side. Below 1, random crops take the place of shifts
+    shift: int = 4
     edges: Literal["reflect", "black"] = "reflect"
     flip: bool = True
     balance: bool = False  # aims at balanced accuracy
@@ -48,13 +49,13 @@ FROZEN = Recipe("frozen", "adam", learning_rate=0.0, batch=1, method="frozen")
 FINE_TUNE = Recipe(
     "fine-tune",
     "adam",
-    learning_rate=1e-3,
+    learning_rate=3e-3,
     matrix_rate=0.01,
     batch=32,
     warmup=0.15,
-    momentum=0.9,
+    momentum=0.7,
     label_smoothing=0.1,
-    shift=2,
+    smallest_crop=0.75,
     method="fine-tune",
 )
 
@@ -62,11 +63,12 @@ PRETRAINED_RECIPES = {recipe.name: recipe for recipe in (FINE_TUNE, FROZEN)}
 RECIPES = SCRATCH_RECIPES | PRETRAINED_RECIPES
 
 MOST_EPOCHS = 10_000
+FEWEST_TO_FINE_TUNE = 128  # training images; on fewer, the frozen head did at least as well
 
 
 def default_steps(recipe: Recipe, n_train: int) -> int:
     """The length of `train`'s run. From scratch it sees as many images under any recipe."""
-    if recipe.method == "frozen" or (recipe.method == "fine-tune" and n_train < recipe.batch):
+    if recipe.method == "frozen" or (recipe.method == "fine-tune" and n_train < FEWEST_TO_FINE_TUNE):
         return 0
     if recipe.method == "fine-tune":  # four epochs, and more of a small dataset
         return round(4 * max(n_train, (800 * n_train) ** 0.5) / recipe.batch)

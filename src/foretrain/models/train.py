@@ -12,7 +12,7 @@ from foretrain.data.holdout import hold_out_of
 from foretrain.data.leaks import without_leaks
 from foretrain.data.load import load
 from foretrain.engine.devices import pick_device
-from foretrain.engine.recipes import PAPER, steps_for_epochs
+from foretrain.engine.recipes import FEWEST_TO_FINE_TUNE, PAPER, steps_for_epochs
 from foretrain.forecast.estimate import estimate
 from foretrain.models.card import Card, model_files
 from foretrain.models.model import Model
@@ -121,7 +121,7 @@ def train(
         unrecorded = try_to_add(run) if forecast else []
 
     metrics = measure(fair.test.labels, fitted.predictions, data.classes)
-    surprises = _surprises(fair, run.accuracy, metrics, plan, None if kept_probe else expected)
+    remarks_on_result = _remarks(fair, run.accuracy, metrics, plan, None if kept_probe else expected)
     return Trained(
         seed=seed,
         settings={
@@ -153,7 +153,7 @@ def train(
         probe_contest=contest,
         run_id=run.id if forecast and not unrecorded else None,
         path=None if out is None else str(out),
-        findings=(*surprises, *findings, *unrecorded),
+        findings=(*remarks_on_result, *findings, *unrecorded),
         predictions=tuple(fitted.predictions.tolist()),
         model=model,
     )
@@ -214,10 +214,13 @@ def _model(data: Dataset, plan: Plan, fitted: Fitted) -> Model:
     return Model(fitted.net, card).to(next(fitted.net.parameters()).device)
 
 
-def _surprises(
+def _remarks(
     data: Dataset, accuracy: float, metrics: Metrics, plan: Plan, expected: Interval | None
 ) -> list[Finding]:
     findings = []
+    if plan.settings.method == "fine-tune" and not plan.steps:
+        message = f"With fewer than {FEWEST_TO_FINE_TUNE} training images, the net was left frozen."
+        findings.append(Finding(message, "Fine-tuning seldom helps on so few. Give --epochs to try it."))
     majority = majority_rate(data.train, data.test)
     tested = sum(score.n_test > 0 for score in metrics.per_class)
     if metrics.balanced_accuracy <= 1 / tested if plan.settings.balance else accuracy <= majority:
