@@ -79,9 +79,9 @@ def test_a_group_that_straddles_the_split_moves_to_train(tmp_path):
 
 
 def test_any_file_name_reads_back_and_a_class_that_may_not_is_said(tmp_path):
-    write(tmp_path / "data", [*paths("a", "null"), os.fsdecode(b"a/caf\xe9.png")])
+    write(tmp_path / "data", [*paths("a", "b", "null"), os.fsdecode(b"a/caf\xe9.png")])
     result = check(tmp_path / "data", out=tmp_path / "clean.csv")
-    assert len(rows_of(tmp_path / "clean.csv")) == 11
+    assert len(rows_of(tmp_path / "clean.csv")) == 16
     data = load(tmp_path / "clean.csv")
     assert any("caf" in name for split in (data.train, data.test) for name in split.names)
     assert any("'null'" in each.message for each in result.findings)
