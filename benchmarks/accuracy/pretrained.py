@@ -1,6 +1,6 @@
 """Sets `train` beside its stock peers: python -m benchmarks.accuracy.pretrained FOLDER [METHOD...]
 
-FOLDER is that of `benchmarks.accuracy.fullsize`. Whole commands are timed, so run it on an idle machine. It
+FOLDER is that of `benchmarks.accuracy.fullsize`. Fine-tuning is timed, so run it on an idle machine. It
 resumes, and rewrites the tables in docs/pretrained.md. No recipe was chosen on these tasks or their families.
 """
 
@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 from statistics import fmean
 
+import foretrain
 from benchmarks.accuracy.fullsize import SOURCES, task
 from benchmarks.corpus import RESULTS, read_lines, rewrite_table
 
@@ -31,58 +32,88 @@ _OUTLIER = 0.03  # a fine-tune this far below its peer is repeated, with the pee
 _SEEDS = 3
 
 
-def measure(folder: Path, method: str, seed: int) -> dict[str, float]:
-    """Both are scored on every test image, so `train`'s model is applied again, outside the timing."""
-
+def fine_tune(folder: Path, seed: int) -> dict[str, float]:
     def timed(*words: object) -> tuple[str, float]:
         start = time.perf_counter()
         printed = subprocess.check_output([sys.executable, "-m", *map(str, words)], text=True)
-        return printed, round(time.perf_counter() - start, 1)
+        return printed, time.perf_counter() - start
 
-    stock, stock_seconds = timed("benchmarks.accuracy.stock", method, folder, seed)
-    with tempfile.TemporaryDirectory() as scratch:
-        flags = "--method", method, "--out", scratch, "--seed", seed, "--no-forecast", "--no-cache", "--json"
-        printed, seconds = timed("foretrain", "train", folder, NETS[method], *flags)
+    peer, peer_seconds = timed("benchmarks.accuracy.stock", folder, seed)
+    with tempfile.TemporaryDirectory() as model:
+        flags = "--out", model, "--seed", seed, "--no-forecast", "--no-cache", "--json"
+        printed, seconds = timed("foretrain", "train", folder, NETS["fine-tune"], *flags)
         result = json.loads(printed)
-        accuracy = result["test_accuracy"]
-        if result["test_images"] != result["dataset"]["n_test"]:
-            import foretrain
-
-            found = foretrain.classify(scratch, folder / "test")
-            accuracy = fmean(
+        ours = result["test_accuracy"]
+        if result["test_images"] != result["dataset"]["n_test"]:  # the peer is scored on leaked images too
+            found = foretrain.classify(model, folder / "test")
+            ours = fmean(
                 path.split("/")[0] == label for path, label in zip(found.ids, found.predictions, strict=True)
             )
+    return {"ours": ours, "peer": float(peer), "seconds": seconds, "peer_seconds": peer_seconds}
+
+
+def frozen(folder: Path, seed: int) -> dict[str, float]:
+    """The peer reads the last layer's part of the same features, which the cache holds after `train`."""
+    import torch
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    from foretrain.engine.batches import Standardisation, Standardiser
+    from foretrain.engine.features import features_of
+
+    data = foretrain.load(folder)
+    model = foretrain.train(data, NETS["frozen"], method="frozen", forecast=False, device="cpu").model
+    net, statistics = model.net, Standardisation(model.card.mean, model.card.deviation)
+    standardise = Standardiser(statistics, torch.device("cpu"), model.side, precise=True)
+    train, test = (
+        features_of(net, split.pixels(model.side), standardise, cache=True)
+        for split in (data.train, data.test)
+    )
+    confidence, predictions = net.head(test).detach().softmax(1).max(1)
+    last = slice(net.widths[0])
+    plain = LogisticRegression(max_iter=2000)
+    peers = {"plain_peer": plain, "peer": make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000))}
+    scores = {
+        name: peer.fit(train[:, last].numpy(), data.train.labels).score(
+            test[:, last].numpy(), data.test.labels
+        )
+        for name, peer in peers.items()
+    }
     return {
-        "ours": round(accuracy, 4),
-        "stock": round(float(stock), 4),
-        "seconds": seconds,
-        "stock_seconds": stock_seconds,
+        "ours": fmean(predictions.numpy() == data.test.labels),
+        **scores,
+        "confidence": float(confidence.mean()),
     }
 
 
 def table(method: str) -> list[list[str]]:
     runs = [run for run in read_lines(RUNS) if run["method"] == method]
-    keys = "ours", "stock", "seconds", "stock_seconds"
+    keys = [key for key, value in runs[0].items() if isinstance(value, float)]
     means = {}
     for name in dict.fromkeys(run["task"] for run in runs):
         own = [run for run in runs if run["task"] == name]
-        means[name if len(own) == 1 else f"{name} ({len(own)} seeds)"] = [
-            fmean(run[key] for run in own) for key in keys
-        ]
-    means[f"**mean of {len(means)}**"] = list(map(fmean, zip(*means.values(), strict=True)))
-    header = ["Task", "foretrain", "Peer", "Points gained", "Seconds", "Peer's seconds", "Times faster"]
-    return [header] + [
-        [
-            name,
-            f"{ours:.1%}",
-            f"{stock:.1%}",
-            f"{100 * (ours - stock):+.1f}",
-            f"{seconds:.0f}",
-            f"{slow:.0f}",
-            f"{slow / seconds:.2f}",
-        ]
-        for name, (ours, stock, seconds, slow) in means.items()
-    ]
+        means[name if len(own) == 1 else f"{name} ({len(own)} seeds)"] = {
+            key: fmean(run[key] for run in own) for key in keys
+        }
+    means[f"**mean of {len(means)}**"] = {key: fmean(row[key] for row in means.values()) for key in keys}
+
+    def cells(row: dict[str, float]) -> dict[str, str]:
+        shown = {
+            "foretrain": f"{row['ours']:.1%}",
+            "Peer": f"{row['peer']:.1%}",
+            "Points gained": f"{100 * (row['ours'] - row['peer']):+.1f}",
+        }
+        if method == "frozen":
+            return shown | {
+                "Peer, not standardised": f"{row['plain_peer']:.1%}",
+                "Our mean confidence": f"{row['confidence']:.1%}",
+            }
+        times = {"Seconds": f"{row['seconds']:.0f}", "Peer's seconds": f"{row['peer_seconds']:.0f}"}
+        return shown | times | {"Times faster": f"{row['peer_seconds'] / row['seconds']:.2f}"}
+
+    rows = [{"Task": name} | cells(row) for name, row in means.items()]
+    return [list(rows[0]), *(list(row.values()) for row in rows)]
 
 
 def main(folder: str, *methods: str) -> None:
@@ -90,12 +121,13 @@ def main(folder: str, *methods: str) -> None:
         for name in TASKS:
             for seed in range(_SEEDS):
                 done = [run for run in read_lines(RUNS) if (run["method"], run["task"]) == (method, name)]
-                is_outlier = done and method == "fine-tune" and done[0]["stock"] - done[0]["ours"] >= _OUTLIER
+                is_outlier = done and method == "fine-tune" and done[0]["peer"] - done[0]["ours"] >= _OUTLIER
                 if seed < len(done) or (seed and not is_outlier):
                     continue
-                run = {"method": method, "task": name, "seed": seed} | measure(
-                    task(Path(folder), name), method, seed
-                )
+                measured = (frozen if method == "frozen" else fine_tune)(task(Path(folder), name), seed)
+                run = {"method": method, "task": name, "seed": seed} | {
+                    key: round(value, 4) for key, value in measured.items()
+                }
                 with RUNS.open("a") as file:
                     print(json.dumps(run), file=file)
                 print(run, flush=True)

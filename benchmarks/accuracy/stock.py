@@ -1,7 +1,6 @@
-"""The peers of `train`, written as a tutorial would: python -m benchmarks.accuracy.stock METHOD TASK [SEED]
+"""Fine-tuning as a tutorial would write it: python -m benchmarks.accuracy.stock TASK [SEED]
 
-`fine-tune` trains MobileNetV3-large at 128 px for 10 epochs of AdamW with a one-cycle rate. `frozen` fits
-scikit-learn's logistic regression on the last layer of DINOv2-small at 112 px. Each prints its test accuracy.
+It trains MobileNetV3-large at 128 px for 10 epochs of AdamW with a one-cycle rate, and prints the accuracy.
 """
 
 import sys
@@ -15,10 +14,7 @@ from torch.nn import functional
 
 from benchmarks.accuracy.fullsize import SOURCES
 
-NETS = {
-    "fine-tune": ("mobilenetv3_large_100.ra_in1k", 128),
-    "frozen": ("vit_small_patch14_dinov2.lvd142m", 112),
-}
+NET, SIDE = "mobilenetv3_large_100.ra_in1k", 128
 
 _READ_SIDE, _EPOCHS, _BATCH = 160, 10, 32
 _MEAN, _DEVIATION = (
@@ -38,17 +34,16 @@ def read(split, classes):
 
 
 @torch.inference_mode()
-def outputs(net, images, side):
+def outputs(net, images):
     views = (
-        functional.interpolate((part - _MEAN) / _DEVIATION, side, mode="bilinear", antialias=True)
+        functional.interpolate((part - _MEAN) / _DEVIATION, SIDE, mode="bilinear", antialias=True)
         for part in images.split(64)
     )
     return torch.cat([net.eval()(view.contiguous(memory_format=torch.channels_last)) for view in views])
 
 
 def fine_tune(images, labels, test_images, classes, mirror):
-    name, side = NETS["fine-tune"]
-    net = timm.create_model(name, pretrained=True, num_classes=classes).to(memory_format=torch.channels_last)
+    net = timm.create_model(NET, pretrained=True, num_classes=classes).to(memory_format=torch.channels_last)
     torch.nn.init.normal_(net.classifier.weight, std=0.01)
     batches = len(labels) // _BATCH
     optimizer = torch.optim.AdamW(net.parameters(), 1e-3, weight_decay=0.01)
@@ -63,34 +58,22 @@ def fine_tune(images, labels, test_images, classes, mirror):
                 zoom,
             )
             theta[:, :, 2] = (1 - zoom)[:, None] * torch.empty(_BATCH, 2).uniform_(-1, 1)
-            grid = functional.affine_grid(theta, (_BATCH, 3, side, side), False)
+            grid = functional.affine_grid(theta, (_BATCH, 3, SIDE, SIDE), False)
             batch = functional.grid_sample((images[rows] - _MEAN) / _DEVIATION, grid, align_corners=False)
             optimizer.zero_grad()
             logits = net(batch.contiguous(memory_format=torch.channels_last))
             functional.cross_entropy(logits, labels[rows], label_smoothing=0.1).backward()
             optimizer.step()
             schedule.step()
-    return outputs(net, test_images, side).argmax(1).numpy()
+    return outputs(net, test_images).argmax(1).numpy()
 
 
-def logistic_regression(images, labels, test_images):
-    from sklearn.linear_model import LogisticRegression
-
-    name, side = NETS["frozen"]
-    net = timm.create_model(name, pretrained=True, num_classes=0, img_size=side)
-    seen, unseen = (outputs(net, part, side).numpy() for part in (images, test_images))
-    return LogisticRegression(max_iter=1000).fit(seen, labels.numpy()).predict(unseen)
-
-
-def main(method, task, seed=0):
+def main(task, seed=0):
     folder = Path(task)
     classes = sorted({path.name for path in folder.glob("t*/*")})
     train, (test_images, test_labels) = read(folder / "train", classes), read(folder / "test", classes)
     torch.manual_seed(int(seed))
-    if method == "frozen":
-        predictions = logistic_regression(*train, test_images)
-    else:
-        predictions = fine_tune(*train, test_images, len(classes), SOURCES[folder.stem].mirror)
+    predictions = fine_tune(*train, test_images, len(classes), SOURCES[folder.stem].mirror)
     print(np.mean(predictions == test_labels.numpy()))
 
 
