@@ -27,6 +27,7 @@ RESULTS = Path(__file__).parent / "results"
 PLANTED = 300
 KNOWN = 600  # training images that the planted copies hide among
 LARGEST_SIDE = 160
+SEEDS = 3
 FORECAST_TASKS = ("caltech101", "flower-photos")
 CHOSEN_ON = (
     *("clothing", "dtd10", "elpv", "ham-mel-nv", "intel-scenes", "knee-oa"),
@@ -136,19 +137,25 @@ def measure_forecast(folder: Path) -> Row:
     )
     labels = labels[sources]
 
-    rows, result = np.arange(len(files)), {}
-    for name, held in {
-        "honest": sources % 5 == 0,
-        "split_at_random": rows % 5 == 0,
-        "no_split": rows < 0,
-    }.items():
+    def forecast(held: np.ndarray, seed: int) -> tuple[float, float]:
+        """The accuracy, and the share of the scored images whose source is in train."""
         test = (list(files[held]), labels[held]) if held.any() else None
-        data = foretrain.load((list(files[~held]), labels[~held]), test=test)
-        fair, _, _ = without_leaks(data, keep=False, seed=0, progress=silent)
+        data = foretrain.load((list(files[~held]), labels[~held]), test=test, seed=seed)
+        fair, _, _ = without_leaks(data, keep=False, seed=seed, progress=silent)
         listed = np.append(sources[~held], sources[held])
         missed = np.isin(listed[fair.test.origin.rows], listed[fair.train.origin.rows]).mean()
-        result[name] = round(foretrain.estimate(data, pretrained=False).accuracy.value, 3)
-        result[f"{name}_copies_scored"] = round(missed, 3)
+        return foretrain.estimate(data, pretrained=False, seed=seed).accuracy.value, missed
+
+    rows, result = np.arange(len(files)), {}
+    for name, fifths in {
+        "honest": sources % 5,
+        "split_at_random": rows % 5,
+        "no_split": rows * 0 - 1,
+    }.items():
+        accuracies, missed = np.transpose([forecast(fifths == seed, seed) for seed in range(SEEDS)])
+        result[name] = round(accuracies.mean(), 3)
+        result[f"{name}_by_seed"] = " ".join(f"{accuracy:.3f}" for accuracy in accuracies)
+        result[f"{name}_copies_scored"] = round(missed.mean(), 3)
     return result
 
 
