@@ -28,7 +28,7 @@ _HOMES = {
     "predict": "netsearch.search",
     "search": "netsearch.search",
     "rank_ensembles": "ensemble.rank",
-    "combinatorial_bound": "ensemble.bound",
+    "combinatorial_bound": "ensemble.bound.certify",
 }
 
 __all__ = ["__version__", *_HOMES]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.ensemble_pools import simulated
+from benchmarks.ensemble.pools import simulated
 
 
 @pytest.fixture(scope="session")

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 from foretrain import InputError, combinatorial_bound
-from foretrain.ensemble import exact
-from foretrain.ensemble.cells import count_cells
-from foretrain.ensemble.packing import histogram
+from foretrain.ensemble.bound import exact
+from foretrain.ensemble.bound.packing import count_cells, histogram
 
 
 @cache

@@ -1,9 +1,12 @@
+import json
+
 import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from benchmarks.ensemble_embeddings import numbers, real_accuracies
+from benchmarks.ensemble.embeddings import numbers, real_accuracies
 from foretrain import InputError, rank_ensembles
+from foretrain.core.tables import write_csv
 
 RNG = np.random.default_rng(0)
 TRUTH = np.arange(500) % 100
@@ -40,6 +43,7 @@ def test_members_that_agree_on_the_wrong_thing_claim_no_accuracy(command, tmp_pa
 
 def test_the_bound_and_the_joined_embedding(tmp_path):
     ranking = rank_ensembles(MEMBERS, size=2, class_size=5)
+    assert len(ranking.recommended.members) == 2
     bound = ranking.ensembles[0].bound
     assert 500 < bound.low <= bound.high < bound.perfect == 2500
     ranking.write_combined(tmp_path / "joined.npy")
@@ -47,11 +51,24 @@ def test_the_bound_and_the_joined_embedding(tmp_path):
     assert joined.var(axis=0).reshape(2, 8).sum(axis=1) == pytest.approx(1, abs=1e-4)
 
 
+@pytest.mark.parametrize("labelled", [False, True])
+def test_representatives_are_of_distinct_classes(labelled, command, tmp_path):
+    truth = np.arange(300) % 10
+    members = [np.eye(10)[truth] + 0.01 * RNG.normal(size=(300, 10)) for _ in range(3)]
+    for number, points in enumerate(members):
+        np.save(tmp_path / f"{number}.npy", points)
+    write_csv(tmp_path / "labels.csv", {"id": range(40), "label": truth[:40]})
+    flags = ["--kind", "embeddings", "--class-size", 30, "--representatives", 10, "--json"]
+    flags += ["--labels", tmp_path / "labels.csv"] * labelled
+    bound = json.loads(command("ensemble", *tmp_path.glob("*.npy"), *flags)[1])["ensembles"][0]["bound"]
+    assert (bound["cells"], bound["low"]) == (10, bound["perfect"])
+
+
 @pytest.mark.parametrize(
     ("members", "options", "cause"),
     [
         ([MEMBERS[0], TRUTH], {}, "looks like an embedding"),
-        (MEMBERS, {"labels": TRUTH}, "nor labels"),
+        (MEMBERS, {"labels": TRUTH}, "labels only for the bound"),
         ([MEMBERS[0], MEMBERS[1][:-1]], {}, "499 samples"),
         ([MEMBERS[0], MEMBERS[1] * np.nan], {}, "finite row"),
         ([MEMBERS[0], MEMBERS[0]], {}, "two that differ"),

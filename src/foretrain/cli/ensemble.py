@@ -1,9 +1,10 @@
+import shlex
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
-from foretrain.cli.options import SHOWING, command, note
+from foretrain.cli.options import SHOWING, command, note, option
 from foretrain.core.errors import InputError
 from foretrain.core.files import Output
 from foretrain.core.result import Result
@@ -39,21 +40,22 @@ def ensemble(
     size: Annotated[
         int | None, typer.Option(min=1, metavar="Q", help="Members in an ensemble: 3 by default.")
     ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the best one's combined output.")
-    ] = None,
+    out: Annotated[Path | None, option("FILE", "Write the recommendation's combined output.")] = None,
     labels: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A few random true labels: id, label.")
+        list[Path] | None, option("FILE", "True labels: id, label. Repeat it for each round.")
     ] = None,
     to_label: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Write N samples to label.")
+        int | None, typer.Option(min=1, metavar="N", help="Write the N samples whose labels decide most.")
     ] = None,
-    to_label_out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write them.")] = Path(
-        "to-label.csv"
-    ),
+    to_label_out: Annotated[
+        Path | None, option("FILE", "Where to write them: to-label.csv, then to-label-2.csv and so on.")
+    ] = None,
     class_size: ClassSize = None,
     class_sizes: ClassSizes = None,
     max_class_size: MaxClassSize = None,
+    representatives: Annotated[
+        int | None, typer.Option(min=1, metavar="L", help="Classes that embeddings tell apart for the bound.")
+    ] = None,
     rank_by: Annotated[
         RankBy, typer.Option(help="The bound needs class sizes, and ranks poorly.")
     ] = "accuracy",
@@ -64,12 +66,19 @@ def ensemble(
     force: bool = False,
     **options: Any,
 ) -> Result:
-    """Rank classifiers or embeddings, and their ensembles, without labels."""
+    """Recommend which classifier or embedding to deploy, or which to combine, with no labels or a few."""
     from foretrain.ensemble.rank import rank_ensembles
+    from foretrain.ensemble.results import COMBINED_WRITER, TO_LABEL_WRITER
 
-    inputs = [*files, labels]
-    combined = out and Output(out, "ensemble --out", inputs=inputs, force=force)
-    asked = to_label and Output(to_label_out, "ensemble --to-label-out", inputs=[*inputs, out], force=force)
+    labels = labels or []
+    inputs = [*files, *labels, class_sizes]
+    combined = out and Output(out, COMBINED_WRITER, inputs=inputs, force=force)
+    if to_label and to_label_out:
+        Output(to_label_out, TO_LABEL_WRITER, inputs=[*inputs, out], force=force)
+    elif to_label:
+        to_label_out = _next_round(TO_LABEL_WRITER, [*inputs, out], bool(labels))
+    elif to_label_out:
+        raise InputError("--to-label-out needs a count of samples. Add --to-label 10.")
     ranking = rank_ensembles(
         files,
         size=size,
@@ -77,17 +86,19 @@ def ensemble(
         class_size=class_size,
         class_sizes=_sizes(class_sizes),
         max_class_size=max_class_size,
+        representatives=representatives,
         rank_by=rank_by,
         kind=kind,
         top=top,
         **options,
     )
-    if to_label and asked:
-        ranking.write_to_label(to_label, asked, force=force)
-        note(f"Wrote {asked}: fill in its labels, then pass it as --labels.")
     if combined:
         ranking.write_combined(combined, force=force)
         note(f"Wrote {combined}")
+    if to_label and to_label_out:
+        ranking.write_to_label(to_label, to_label_out, force=force)
+        flags = " ".join(f"--labels {shlex.quote(str(path))}" for path in [*labels, to_label_out])
+        note(f"Wrote {to_label_out}. Fill in its labels, then run again with {flags}")
     return ranking
 
 
@@ -107,8 +118,8 @@ def bound(
     **options: Any,
 ) -> Result:
     """Prove, from class sizes alone, how many mistakes some classifiers make together."""
-    from foretrain.ensemble.bound import combinatorial_bound
-    from foretrain.ensemble.votes import read_classes
+    from foretrain.ensemble.bound.certify import combinatorial_bound
+    from foretrain.ensemble.inputs.read import read_classes
 
     return combinatorial_bound(
         read_classes(files),
@@ -120,6 +131,24 @@ def bound(
         time_limit=time_limit,
         **options,
     )
+
+
+def _next_round(writer: str, inputs: list[object], labelled: bool) -> Path:
+    """The first of the usual names that holds none of the user's work. Not even --force replaces that."""
+    path, number = Path("to-label.csv"), 1
+    while True:
+        try:
+            return Output(path, writer, inputs=inputs).path
+        except InputError:
+            if not path.is_file():
+                raise
+            if not labelled:
+                raise InputError(
+                    f"{path} has been filled in or changed. Pass it as --labels, or choose another file "
+                    "with --to-label-out."
+                ) from None
+        number += 1
+        path = Path(f"to-label-{number}.csv")
 
 
 def _sizes(given: str | None) -> list[int] | None:

@@ -1,200 +1,211 @@
-"""The assessment of a pool of classifiers, with or without a few labels."""
+"""A pool of classifiers, assessed with or without a few labels."""
 
-import itertools
-import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from foretrain.core.errors import InputError
-from foretrain.core.result import NORMAL_QUANTILE, Finding, Interval
+from foretrain.core.result import LEVEL, Finding, Interval
 from foretrain.core.tables import write_csv
-from foretrain.ensemble.accuracy import estimate
-from foretrain.ensemble.assessment import CONSTANT, UNINFORMATIVE
-from foretrain.ensemble.ballots import ABSTAINED, Ballots
-from foretrain.ensemble.calibration import Calibration, around
-from foretrain.ensemble.consensus import Consensus, covariance, matching_consensus
-from foretrain.ensemble.labels import Check, powered_interval, read_labels
-from foretrain.ensemble.panel import convene
-from foretrain.ensemble.selection import Members
-from foretrain.ensemble.votes import Votes
-
-_ENOUGH_JUDGES = 4
-_MOSTLY_DISAGREEING = 0.6
-_AS_CHANCE = 0.97
-_ASSUMPTION = Finding(
-    "With no labels, these figures assume that the members are mostly right: a mistake that all of them "
-    "share is invisible.",
-    "To be sure, label about 100 samples that --to-label picks, and pass them as --labels.",
+from foretrain.core.text import counted, listed
+from foretrain.ensemble.accuracy import (
+    MOSTLY_DISAGREEING,
+    Calibration,
+    at_least,
+    estimate_accuracies,
+    noise,
+    widened,
 )
+from foretrain.ensemble.agreement import CONSTANT, UNINFORMATIVE, Agreement
+from foretrain.ensemble.inputs.labels import SKIPPED, read_labels
+from foretrain.ensemble.labels import DRAWS, Posterior, contested, infer, labelling_order
+from foretrain.ensemble.votes import ABSTAINED, VoteMatrix, Votes
+
+_ENOUGH_VOTERS = 4
+_UNINFORMATIVE_VOICE = 0.05
+_CAMP_MARGIN = 0.05
+_AT_ONCE = 48
+_UNLABELLED_WIDTH = 3 * DRAWS  # more of them would cost time, and add far less than the model is unsure of
+_SETTLE = "A few labels would settle it: run again with --to-label 20."
 
 
 class Classifiers:
     """Works on a random sample of a large input, so that time and memory stop growing."""
 
-    def __init__(self, votes: Votes, labels: Any, calibration: Calibration, seed: int) -> None:
+    def __init__(self, votes: Votes, labels: list, calibration: Calibration, seed: int) -> None:
         self.votes, self.calibration, self.seed = votes, calibration, seed
         self.kind = "probabilities" if votes.scores else "classes"
         self.names, self.ids = votes.names, votes.ids
         self.findings: list[Finding] = []
-        rows = votes.answered_rows()
-        self.population = len(rows)
-        self.ballots = votes.ballots(self._affordable(rows), merge=True)
-        self.panel = panel = convene(self.ballots, len(votes.classes))
-        self.estimate = estimate(self.ballots, panel, calibration)
-        self.agreement, self.original = panel.agreement, panel.original
-        self.answered = np.array([np.count_nonzero(row != ABSTAINED) for row in votes.votes]) / len(votes.ids)
-        self.eligible, self.labelled = panel.judges, 0
-        self.beliefs = self.unlabelled_beliefs = self.estimate.consensus.beliefs(self.ballots)
-        self.independent_beliefs = self.estimate.independent.beliefs(self.ballots)
-        self.accuracies = self._unlabelled_accuracies()
-        # Two members' agreement is the same whichever of them is the better.
-        self.comparable = labels is not None or (
-            len(panel.judges) > 2 and self.estimate.discord <= _MOSTLY_DISAGREEING
+        self.labels = (
+            read_labels(labels, votes, self.findings) if labels else np.full(len(self.ids), ABSTAINED)
         )
-        if labels is None:
-            self.findings += self._doubts()
-        else:
-            self._learn(read_labels(labels, votes, self.findings))
-        self.faults = dict.fromkeys(np.setdiff1d(panel.distinct, self.eligible).tolist(), UNINFORMATIVE)
-        self.faults |= dict.fromkeys(np.flatnonzero(panel.constant).tolist(), CONSTANT)
+        self.labelled = int(np.count_nonzero(self.labels >= 0))
+        self.answered = np.array([np.count_nonzero(row != ABSTAINED) for row in votes.votes]) / len(self.ids)
+        self.matrix, self.sampling_variance = self._sample()
+        self.pairs = pairs = Agreement.of(self.matrix, len(votes.classes))
+        self.estimate = estimate_accuracies(self.matrix, pairs, calibration)
+        self.agreement, self.original, self.eligible = pairs.rates, pairs.original, pairs.informative
+        self.beliefs = self.posterior.beliefs if labels else self.estimate.beliefs(self.matrix)
+        self.accuracies = self._intervals(self.matrix.chosen)
+        # Two members' agreement is the same whichever of them is the better, and so is two camps'.
+        self.comparable = bool(labels) or (
+            len(pairs.voters) > 2 and self.estimate.discord <= MOSTLY_DISAGREEING and not pairs.camps
+        )
+        if labels:
+            chance = pairs.shares @ self.estimate.consensus.prior
+            proven = [one for one in pairs.distinct if self.accuracies[one].low > chance[one] + 0.1]
+            self.eligible = np.union1d(self.eligible, proven).astype(int)
+        self.findings += self._doubts()
+        self.faults = dict.fromkeys(np.setdiff1d(pairs.distinct, self.eligible).tolist(), UNINFORMATIVE)
+        self.faults |= dict.fromkeys(np.flatnonzero(pairs.constant).tolist(), CONSTANT)
 
     @cached_property
-    def doubt(self) -> float:
-        """How far label-free estimates may be off, in units of the calibrated margin."""
-        judges, discord = len(self.panel.judges), self.estimate.discord
-        if judges < 2 or discord > _AS_CHANCE:
-            return math.inf
-        widened = 1.5 if discord > _MOSTLY_DISAGREEING else 1
-        return widened * math.sqrt(discord) * (1 + 2 / (judges - 1)) * (1 + 2 * self.estimate.dependence) / 3
+    def posterior(self) -> Posterior:
+        """Of `matrix`. With no labels it is the prior, which only guides what to ask."""
+        rows = self.matrix.samples[self.labels[self.matrix.samples] >= 0]
+        voice = self.estimate.voice * np.where(
+            np.isin(self.original, self.pairs.voters), 1, _UNINFORMATIVE_VOICE
+        )
+        labelled = VoteMatrix.of(self.votes.votes, rows) if len(rows) else None
+        return infer(
+            self.matrix, self.labels, labelled, self.estimate, voice, np.random.default_rng(self.seed)
+        )
 
     def score(self, ensembles: np.ndarray) -> np.ndarray:
-        return self.ballots.accuracies(ensembles, self.beliefs)
+        """The share of all samples that each ensemble gets right, so that abstaining gains nothing."""
+        return self.matrix.accuracies(ensembles, self.beliefs)
 
-    def gain(self, members: Members, single: int) -> float:
-        # The member that seems best is flattered by having been picked, so hedge towards the plain consensus.
-        beliefs = self.beliefs if self.labelled else 0.75 * self.beliefs + 0.25 * self.independent_beliefs
-        together, alone = (
-            self.ballots.accuracies(np.array([some]), beliefs)[0] for some in (members, [single])
-        )
-        return float(together - alone)
+    def intervals(self, ensembles: np.ndarray) -> tuple[list[Interval], np.ndarray]:
+        """Each one's accuracy on the samples that it answers, and the share of those."""
+        intervals = [one for choices in self._choices(ensembles) for one in self._intervals(choices)]
+        if self.answered.min() == 1:
+            return intervals, np.ones(len(ensembles))
+        silent = self.votes.votes == ABSTAINED
+        return intervals, np.array([1 - silent[members].all(axis=0).mean() for members in ensembles])
 
-    def intervals(self, ensembles: np.ndarray, scores: Sequence[float]) -> list[Interval]:
-        if self.labelled:
-            return list(map(_drawn_towards, map(self._checked_ensemble, ensembles), scores))
-        unshared = self.ballots.accuracies(ensembles, self.independent_beliefs)
-        return list(
-            map(self._unlabelled_interval, scores, unshared, itertools.repeat(self.ballots.row_count))
-        )
+    def possible_scores(self, ensembles: np.ndarray) -> np.ndarray:
+        """(ensembles, DRAWS): `score` under each of the truths that fit the labels."""
+        return np.vstack([self._possible(choices) for choices in self._choices(ensembles)])
 
-    def answers(self, classes: int, size: int) -> np.ndarray:
-        return self.votes.votes
+    @cached_property
+    def possible_member_scores(self) -> np.ndarray:
+        return self._possible(self.matrix.chosen)
 
-    def write(self, members: Members, path: os.PathLike[str]) -> None:
+    def to_label(self, count: int, ensembles: np.ndarray) -> list:
+        """Samples that set the leading members apart, and the leading `ensembles`. Skipped ones come last."""
+        rows = self.votes.answered_rows()
+        rows = rows[self.labels[rows] < 0]
+        if count > len(rows):
+            raise InputError(f"--to-label is {count:,}, but only {len(rows):,} samples are left to label.")
+        gains = np.zeros(len(self.ids))
+        beliefs, wins = self.posterior.beliefs, np.vstack(list(self._choices(ensembles)))
+        alone = self.possible_member_scores / self.answered.clip(1e-9)[:, None]
+        gains[self.matrix.samples] = contested(self.matrix, beliefs, self.matrix.chosen, alone)
+        gains[self.matrix.samples] += contested(self.matrix, beliefs, wins, self._possible(wins))
+        rng, skipped = np.random.default_rng([self.seed, self.labelled]), self.labels[rows] == SKIPPED
+        fresh = rows[~skipped]
+        order = np.r_[fresh[labelling_order(gains[fresh], self.labelled, rng)], rows[skipped]]
+        return [self.ids[row] for row in order[:count]]
+
+    def write(self, members: Sequence[int], path: os.PathLike[str]) -> None:
         if Path(path).suffix.lower() != ".csv":
             raise InputError(f"Cannot write {path}: combined predictions are CSV. End the name with .csv.")
         write_csv(path, {"id": self.ids, "prediction": self.votes.combined(members)})
 
-    def _affordable(self, rows: np.ndarray) -> np.ndarray:
-        most = self.votes.affordable_rows()
+    def _sample(self) -> tuple[VoteMatrix, float]:
+        """The votes, and the variance that sampling them adds to a share, as a multiple of one sample's.
+
+        Labelled and unlabelled rows are sampled apart, and weighted back.
+        """
+        rows = self.votes.answered_rows()
+        rng, weights, variance = np.random.default_rng(self.seed), np.zeros(len(self.ids), np.float32), 0.0
+        known = self.labels[rows] >= 0
+        for part, width in ((rows[known], DRAWS), (rows[~known], _UNLABELLED_WIDTH)):
+            if len(part) and len(part) > (most := self.votes.affordable_rows(width)):
+                weights[rng.choice(part, most, replace=False)] = len(part) / most
+                variance += (len(part) / len(rows)) ** 2 * (1 / most - 1 / len(part))
+            else:
+                weights[part] = 1
+        rows = np.flatnonzero(weights)
+        matrix = self.votes.matrix(rows, merge=self.labels[rows] < 0)
+        return replace(matrix, repeats=matrix.repeats * weights[matrix.samples]), variance
+
+    def _choices(self, ensembles: np.ndarray) -> Iterator[np.ndarray]:
         return (
-            rows
-            if len(rows) <= most
-            else np.sort(np.random.default_rng(self.seed).choice(rows, most, replace=False))
+            self.matrix.wins(ensembles[start : start + _AT_ONCE])
+            for start in range(0, len(ensembles), _AT_ONCE)
         )
 
-    def _unlabelled_accuracies(self) -> list[Interval]:
-        values, unshared = map(self.ballots.member_accuracies, (self.beliefs, self.independent_beliefs))
-        return list(map(self._unlabelled_interval, values, unshared, self.ballots.answer_counts))
+    def _possible(self, choices: np.ndarray) -> np.ndarray:
+        weighted = choices * (self.matrix.option_repeats / self.matrix.row_count)
+        return (weighted @ self.posterior.beliefs)[:, None] + weighted @ self.posterior.deviations.T
 
-    def _unlabelled_interval(self, value: float, unshared: float, samples: float) -> Interval:
-        interval = around(value, self.calibration.margin * self.doubt, samples)
+    def _intervals(self, choices: np.ndarray) -> list[Interval]:
+        weighted = choices * self.matrix.option_repeats
+        counts = np.maximum(weighted.sum(axis=1, dtype=float), 1)
+        values = (weighted @ self.beliefs / counts).clip(0, 1)
+        lows, highs = (
+            self._labelled_ends(choices, values, counts)
+            if self.labelled
+            else self._unlabelled_ends(weighted, values, counts)
+        )
+        return list(
+            map(Interval, values.tolist(), lows.clip(0, values).tolist(), highs.clip(values).tolist())
+        )
+
+    def _labelled_ends(
+        self, choices: np.ndarray, values: np.ndarray, counts: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        possible = self._possible(choices) * (self.matrix.row_count / counts)[:, None]
+        lows, highs = np.quantile(possible, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=1, method="weibull")
+        unit = noise(counts / self.matrix.row_count)
+        # The regression cannot be checked much more finely than so many labels could measure by themselves.
+        checkable = unit * max(1 / self.labelled - 1 / self.matrix.row_count, 0) ** 0.5
+        lows, highs = at_least(values, lows, highs, self.calibration.least_width * checkable)
+        return widened(values, lows, highs, unit * self.sampling_variance**0.5)
+
+    def _unlabelled_ends(
+        self, weighted: np.ndarray, values: np.ndarray, counts: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        def around(centres: np.ndarray, margin: float) -> tuple[np.ndarray, np.ndarray]:
+            return widened(centres, centres, centres, np.hypot(margin, noise(counts)))
+
+        readings = (self.estimate.independent, *self.estimate.camps)
+        unshared, *camps = (weighted @ reading.beliefs(self.matrix) / counts for reading in readings)
+        spans = [around(values, self.calibration.margin * self.estimate.doubt)]
+        lows, highs = np.swapaxes(spans + [around(camp, _CAMP_MARGIN) for camp in camps], 0, 1)
         # That no mistakes are hidden can never be ruled out.
-        return replace(interval, high=max(interval.high, around(unshared, 0, samples).high))
+        return lows.min(axis=0), np.maximum(highs.max(axis=0), around(unshared, 0)[1])
 
-    def _doubts(self) -> list[Finding]:
-        doubts = []
-        if (judges := len(self.panel.judges)) < _ENOUGH_JUDGES:
+    def _doubts(self) -> Iterator[Finding]:
+        if self.labelled:
+            yield Finding(
+                f"The figures rest on {counted(self.labelled, 'true label')}.",
+                "They hold for samples that --to-label picked and for random ones, but not for samples that "
+                "were picked for their true class.",
+            )
+            return
+        if self.pairs.camps:
+            first, second = (listed((self.names[one] for one in camp), 3) for camp in self.pairs.camps)
             message = (
-                f"Too few members to tell ({judges} distinct and informative), so the intervals are wide."
+                f"The votes split into two camps, and either may be the right one: {first} against {second}."
             )
-            doubts.append(Finding(message, "Add models, or labels.", warning=True))
-        if judges > 1 and self.estimate.discord > _MOSTLY_DISAGREEING:
+            yield Finding(message, f"The intervals span both readings. {_SETTLE}", warning=True)
+        elif (voters := len(self.pairs.voters)) < _ENOUGH_VOTERS:
+            message = (
+                f"Too few members to tell ({voters} distinct and informative), so the intervals are wide."
+            )
+            yield Finding(message, _SETTLE, warning=True)
+        if len(self.pairs.voters) > 1 and self.estimate.discord > MOSTLY_DISAGREEING:
             message = "The members mostly disagree, so their votes say little and the intervals are wide."
-            doubts.append(
-                Finding(message, "Check that the rows and classes line up, or add labels.", warning=True)
-            )
-        return [*doubts, _ASSUMPTION]
-
-    def _learn(self, labels: np.ndarray) -> None:
-        """Intervals come from the labels. Best guesses, and so the ranking, weigh them against the votes."""
-        self.checked = checked = self.votes.ballots(self._affordable(np.flatnonzero(labels != ABSTAINED)))
-        self.labelled = len(checked.samples)
-        self.truth = (checked.answers == checked.per_option(labels[checked.samples])).astype(np.float32)
-        self.expected = self.estimate.consensus.beliefs(checked)
-        intervals = [self._checked_member(member) for member in range(len(self.names))]
-        if self.labelled == self.population:
-            self.ballots, self.beliefs, self.unlabelled_beliefs = checked, self.truth, self.expected
-            self.accuracies = intervals
-        else:
-            self.beliefs = self._updated(np.array([one.value for one in intervals])).beliefs(self.ballots)
-            self.accuracies = list(map(_within, intervals, self.ballots.member_accuracies(self.beliefs)))
-        chance = self.panel.shares @ self.estimate.consensus.prior
-        proven = [member for member in self.panel.distinct if intervals[member].low > chance[member] + 0.1]
-        self.eligible = np.union1d(self.eligible, proven).astype(int)
-        self.findings.append(
-            Finding(f"The intervals rest on {self.labelled:,} true labels, taken to be a random sample.")
+            yield Finding(message, "Check that the rows and classes line up, or add labels.", warning=True)
+        yield Finding(
+            "With no labels, these figures assume that the members are mostly right: a mistake that all of "
+            "them share is invisible, and the best member may be one that the majority outvotes.",
+            "A few labels would settle it: --to-label 10 picks them, round after round.",
         )
-
-    def _checked_member(self, member: int) -> Interval:
-        check = self._check(lambda ballots: ballots.chosen[member], only_answered=True)
-        return powered_interval(check, round(self.answered[member] * len(self.ids)))
-
-    def _checked_ensemble(self, members: np.ndarray) -> Interval:
-        check = self._check(lambda ballots: ballots.wins(members[None])[0], only_answered=False)
-        return powered_interval(check, self.population)
-
-    def _check(self, choices: Callable[[Ballots], np.ndarray], *, only_answered: bool) -> Check:
-        def credits(ballots: Ballots, truth: np.ndarray) -> np.ndarray:
-            chosen = choices(ballots)
-            repeats = ballots.repeats * (ballots.per_sample(chosen) > 0) if only_answered else ballots.repeats
-            return ballots.per_sample(chosen * truth).repeat(repeats.astype(int))
-
-        return Check(
-            right=credits(self.checked, self.truth),
-            expected=credits(self.checked, self.expected),
-            overall=credits(self.ballots, self.unlabelled_beliefs),
-        )
-
-    def _updated(self, measured: np.ndarray) -> Consensus:
-        """A Gaussian update: label-free estimates are mostly off together, and partly each on its own."""
-        members, checked = self.panel.distinct, self.checked
-        guessed = self.ballots.member_accuracies(self.beliefs)[members]
-        spread = np.array([self.accuracies[member].width for member in members]) / (2 * NORMAL_QUANTILE)
-        misses = checked.per_sample(checked.chosen[members] * (self.truth - self.expected))
-        seen = misses @ misses.T / self.labelled
-        foreseen = covariance(self.ballots, self.beliefs)[np.ix_(members, members)]
-        noise = ((seen + foreseen) / 2 + 0.01 * np.eye(len(members))) * (
-            1 / self.labelled - 1 / self.population
-        )
-        # Where the labels contradict the votes outright, the votes' own intervals were too narrow.
-        surprise = np.maximum((measured[members] - guessed) ** 2 - 4 * noise.diagonal(), 0)
-        prior = np.outer(spread, spread) * (0.9 + 0.1 * np.eye(len(members))) + np.diag(surprise)
-        accuracies = guessed + prior @ np.linalg.solve(prior + noise, measured[members] - guessed)
-        return matching_consensus(self.ballots, members, accuracies.clip(0, 1), self.estimate.consensus.prior)
-
-
-def _within(interval: Interval, guess: float) -> Interval:
-    return replace(interval, value=min(max(float(guess), interval.low), interval.high))
-
-
-def _drawn_towards(interval: Interval, guess: float) -> Interval:
-    """An ensemble picked for doing well on the labels is flattered by them. The best guess is far less so."""
-    value = _within(interval, guess).value
-    shift = (value - interval.value) / 2
-    return _within(Interval(value, max(interval.low + shift, 0.0), min(interval.high + shift, 1.0)), value)

@@ -14,12 +14,12 @@ from foretrain.core.errors import InputError
 from foretrain.core.files import replacing
 from foretrain.core.progress import Progress
 from foretrain.core.result import Finding, Interval
-from foretrain.ensemble.assessment import CONSTANT, UNINFORMATIVE
-from foretrain.ensemble.bound import ClassSizes
-from foretrain.ensemble.joining import join
-from foretrain.ensemble.learners import as_classifier, representative_count
-from foretrain.ensemble.outputs import Output
-from foretrain.ensemble.selection import Members
+from foretrain.ensemble.agreement import CONSTANT, UNINFORMATIVE
+from foretrain.ensemble.bound.certify import ClassSizes
+from foretrain.ensemble.inputs.align import join
+from foretrain.ensemble.inputs.columns import Predictions
+from foretrain.ensemble.inputs.labels import labelled_rows
+from foretrain.ensemble.learners import as_classifier, choose_representatives
 
 _MOST_QUERIES = 2000
 _MOST_CELLS = 30_000_000
@@ -37,16 +37,16 @@ class Embeddings:
 
     def __init__(
         self,
-        outputs: list[Output],
+        members: list[Predictions],
         known: ClassSizes | None,
         seed: int,
         progress: Progress,
     ) -> None:
         self.findings: list[Finding] = []
-        self.names, self.seed = [output.name for output in outputs], seed
-        self.ids, places = join(outputs, self.findings)
-        self.points = [_standardised(*pair, len(self.ids)) for pair in zip(outputs, places, strict=True)]
-        count, samples = len(outputs), len(self.ids)
+        self.names, self.seed = [member.name for member in members], seed
+        self.ids, places = join(members, self.findings)
+        self.points = [_standardised(*pair, len(self.ids)) for pair in zip(members, places, strict=True)]
+        count, samples = len(members), len(self.ids)
         self.answered = np.ones(count)
 
         listed = min(_SHORTLIST, samples - 1)
@@ -68,7 +68,7 @@ class Embeddings:
         useless = self.eligible[support < _USEFUL_SUPPORT * support.max()]
         self.faults = dict.fromkeys(useless.tolist(), UNINFORMATIVE)
         self.faults |= dict.fromkeys(np.flatnonzero(constant).tolist(), CONSTANT)
-        self.judges, self.disagreeing = len(among) - len(useless), support.max() < 0.02
+        self.voters, self.disagreeing = len(among) - len(useless), support.max() < 0.02
 
         weights = np.zeros(count, np.float32)
         weights[self.eligible] = support
@@ -76,41 +76,59 @@ class Embeddings:
         self.ranks = pooled.argsort(axis=1).argsort(axis=1)
         size = samples // known.count(samples) if known else _USUAL_CLASS_SIZE
         self.classmates = max(1, min(size - 1, 2 * size**0.5, _MOST_CLASSMATES))
-        singles = np.arange(count)[:, None]
-        self.accuracies = self.intervals(singles, np.where(constant, 0, self.score(singles)).tolist())
-        self.comparable = self.judges > 2 and not self.disagreeing
+        scores = self.score(np.arange(count)[:, None]) * ~constant
+        self.accuracies = [Interval(float(score), 0.0, 1.0) for score in scores]
+        self.comparable = self.voters > 2 and not self.disagreeing
         self.findings += self._doubts()
 
     def score(self, ensembles: np.ndarray) -> np.ndarray:
         return np.array([self._credit(members) for members in ensembles])
 
-    def gain(self, members: Members, single: int) -> float:
-        return self._credit(members) - self._credit((single,))
-
-    def intervals(self, ensembles: np.ndarray, scores: Sequence[float]) -> list[Interval]:
+    def intervals(self, ensembles: np.ndarray) -> tuple[list[Interval], np.ndarray]:
         """From 0 to 1: members can agree on every neighbour, and measure something other than the class."""
-        return [Interval(float(score), 0.0, 1.0) for score in scores]
+        return [Interval(float(score), 0.0, 1.0) for score in self.score(ensembles)], np.ones(len(ensembles))
 
-    def _credit(self, members: Members) -> float:
+    def _credit(self, members: Sequence[int]) -> float:
         """By where the whole pool puts each query's nearest neighbour under these members."""
         nearest = np.argmin(sum(self.distances[member] for member in members), axis=1)
         ranks = self.ranks[np.arange(len(nearest)), nearest]
         return float(np.mean(1 / (1 + ((ranks + 0.5) / self.classmates) ** 4)))
 
-    def answers(self, classes: int, size: int) -> np.ndarray:
-        count = min(representative_count(classes, size), len(self.ids))
-        representatives = np.random.default_rng(self.seed).choice(len(self.ids), count, replace=False)
-        return np.stack([as_classifier(points, representatives) for points in self.points])
+    def answers(self, count: int, class_size: int, labels: list) -> np.ndarray:
+        """(members, samples): each sample's nearest of `count` representatives of distinct classes."""
+        rows = self._labelled_apart(count, labels) if labels else self._far_apart(count, class_size)
+        return np.stack([as_classifier(points, rows) for points in self.points])
 
-    def write(self, members: Members, path: os.PathLike[str]) -> None:
+    def _labelled_apart(self, count: int, labels: list) -> np.ndarray:
+        truth = {
+            row: label
+            for _, rows, given in labelled_rows(labels, self.ids)
+            for row, code in zip(rows, given.codes, strict=True)
+            if (label := given.values[code])
+        }
+        return np.array(list(truth))[
+            choose_representatives(list(truth.values()), count=count, seed=self.seed)
+        ]
+
+    def _far_apart(self, count: int, class_size: int) -> np.ndarray:
+        """Random samples. Each rules out its nearest, which may share its class."""
+        rng, free, rows = np.random.default_rng(self.seed), np.arange(len(self.ids)), []
+        joined = np.hstack([self.points[member] for member in self.eligible])
+        norms, ruled_out = np.einsum("ij,ij->i", joined, joined) / 2, min(3 * class_size, len(free) // count)
+        for _ in range(count):
+            rows.append(row := rng.choice(free))
+            free = free[np.argsort((norms - joined @ joined[row])[free])[ruled_out:]]
+        return np.array(rows)
+
+    def write(self, members: Sequence[int], path: os.PathLike[str]) -> None:
         if Path(path).suffix != ".npy":
             raise InputError(f"Cannot write {path}: a joined embedding is an array. End the name with .npy.")
         with replacing(path) as draft:
             np.save(draft, np.concatenate([self.points[member] for member in members], axis=1))
 
     def _doubts(self) -> Iterator[Finding]:
-        if self.judges < 4:
-            message = f"Too few members to tell ({self.judges} informative), so even the order is unsure."
+        if self.voters < 4:
+            message = f"Too few members to tell ({self.voters} informative), so even the order is unsure."
             yield Finding(message, "Add models.", warning=True)
         if self.disagreeing:
             message = "The members mostly disagree on which samples are alike, so these figures say little."
@@ -123,16 +141,16 @@ class Embeddings:
         )
 
 
-def _standardised(output: Output, place: np.ndarray | slice, samples: int) -> np.ndarray:
-    assert output.matrix is not None
-    points = np.full((samples, output.matrix.shape[1]), np.nan, np.float32)
-    points[place] = output.matrix
+def _standardised(member: Predictions, place: np.ndarray | slice, samples: int) -> np.ndarray:
+    assert member.matrix is not None
+    points = np.full((samples, member.matrix.shape[1]), np.nan, np.float32)
+    points[place] = member.matrix
     points -= points[0]  # a constant becomes exactly zero
     points -= points.mean(axis=0, dtype=float).astype(np.float32)
     variance = np.einsum("ij,ij->i", points, points).mean(dtype=float)
     if samples < _LEAST_SAMPLES or not np.isfinite(variance):
         raise InputError(
-            f"{output.source} lacks some values, or has under {_LEAST_SAMPLES} samples. "
+            f"{member.source} lacks some values, or has under {_LEAST_SAMPLES} samples. "
             "Every embedding needs a finite row for every sample."
         )
     points /= np.sqrt(variance) or 1

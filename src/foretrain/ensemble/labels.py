@@ -1,152 +1,230 @@
-"""A few true labels: reading them, and what they say with the votes' help (prediction-powered inference)."""
+"""What a few true labels say about all the samples, and which samples to label next.
 
-import os
-from collections.abc import Mapping
+A sample's true class is modelled from its votes, by Bayesian logistic regression around the label-free
+beliefs. Such a model does not care how samples came to be labelled, as long as the choice saw only votes and
+earlier labels. So asked-for and random labels mix freely, in any order and in any number of rounds.
+"""
+
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from foretrain.core.errors import InputError
-from foretrain.core.result import Finding, Interval, wilson
-from foretrain.core.tables import read_table
-from foretrain.core.text import listed
-from foretrain.ensemble.ballots import ABSTAINED
-from foretrain.ensemble.columns import (
-    Coded,
-    as_table,
-    coded,
-    id_columns,
-    ids_of,
-    index_columns,
-    named,
-    spelled,
-)
-from foretrain.ensemble.joining import number_ids
-from foretrain.ensemble.layouts import LABEL_NAMES, TRUTH_NAMES
-from foretrain.ensemble.reading import read_array
-from foretrain.ensemble.votes import Votes, loosely
+from foretrain.ensemble.accuracy import Estimate
+from foretrain.ensemble.votes import VoteMatrix
 
-_PRIOR_MISTAKES = 2
-_UNSEEN_MISTAKES = 1  # that all members share, and that the labels may just have missed
+DRAWS = 160
+_DRAWS_AT_ONCE = 32
+_MOST_FITTED_CELLS = 4_000_000
+_MOST_LEADERS = 32
+_MOST_CLASS_TERMS = 10
+_DISSENT = 3  # how fast a sample stops being unanimous, for each strong member that differs
+_FEW = 0.08  # in a large pool, it stays unanimous until about this share of the crowd differs
+_RANDOM_EVERY = 5
+_SHARPNESS_OF_ASKING = 3  # samples are drawn by this power of their gain
+_TIE = 0.003  # rivals this near in accuracy share the chance of being the best
 
+# The prior is a mixture, in log odds. First, any one member may know better than the crowd.
+_LEADS = (1.5, 3.2)  # the weight that it then gains
+_NO_LEADER = 0.2  # the chance that none does
+_FLATTENING = 0.25  # the share of its say on contested samples that the crowd loses, for each unit of lead
+# Second, the members may share fewer mistakes than the votes suggest, or more. Each row holds a chance, and
+# the shift of the crowd's terms: its sharpness, any answer, the size of the majority, and unanimity.
+_SHARED_MISTAKES = np.array([[0.35, 0, 2, 1, 2.5], [0.55, 0, 0, 0, 0.3], [0.1, 0, -0.5, -0.5, -1.7]])
+# The spread around each of those.
+_MEMBER_SPREAD = 0.9  # shared among all the members
+_CROWD_SPREAD = (0.25, 0.7, 0.5, 0.9)
+_CLASS_SPREAD = 0.4
+# Third, all that may be far off. Labels that contradict it then pick the prior that is so many times looser.
+_LOOSENING = 3
+_FAR_OFF = 0.05  # the chance of that
+_FLOOR = 0.02  # the share of samples on which the votes say nothing, for each unit of discord
 
-def read_labels(given: Any, votes: Votes, findings: list[Finding]) -> np.ndarray:
-    """Each sample's true class: ABSTAINED if it has no label, one past the last if no member predicts it."""
-    source, ids, labels = _as_given(given, votes)
-    if ids is None and len(labels.codes) != len(votes.ids):
-        raise InputError(
-            f"{source} has {len(labels.codes):,} rows for {len(votes.ids):,} samples. "
-            "Add an id column, as --to-label writes, so that each label finds its sample."
-        )
-    unseen = len(votes.classes)
-    similar = {"-1": ABSTAINED} | {loosely(name): number for number, name in enumerate(votes.classes)}
-    numbers = [votes.numbers.get(value, similar.get(loosely(value or ""), unseen)) for value in labels.values]
-    truth = np.full(len(votes.ids), ABSTAINED)
-    truth[slice(None) if ids is None else _rows_of(source, ids, votes)] = np.array(numbers, int)[labels.codes]
-    truth[votes.votes.max(axis=0) == ABSTAINED] = ABSTAINED
-
-    labelled = np.flatnonzero(truth != ABSTAINED)
-    strangers = listed(
-        value for value, number in zip(labels.values, numbers, strict=True) if number == unseen
-    )
-    if not len(labelled):
-        raise InputError(f"{source} has no labels yet. Fill in the true class of each row.")
-    if (truth == unseen).sum() > len(labelled) / 2:
-        raise InputError(
-            f"{source} has classes such as {strangers}, but the members say {listed(votes.classes)}. "
-            "Name them alike."
-        )
-    if strangers:
-        findings.append(Finding(f"No member predicts the labels {strangers}.", "Check their spelling.", True))
-    if 5 < len(labelled) == labelled[-1] - labelled[0] + 1 < 0.9 * len(truth):
-        message = (
-            "The labelled samples are one run of rows, so the intervals hold only if the rows are shuffled."
-        )
-        findings.append(Finding(message, "--to-label picks random ones.", warning=True))
-    return truth
-
-
-def _as_given(given: Any, votes: Votes) -> tuple[str, list[str] | None, Coded]:
-    if isinstance(given, Mapping):
-        return (
-            "`labels`",
-            [spelled(key) or str(key) for key in given],
-            coded(np.array(list(given.values()), object)),
-        )
-    if hasattr(given, "columns") or (hasattr(given, "iloc") and _indexed_by_id(given, votes)):
-        return _from_table(
-            "`labels`", as_table("`labels`", given, series_name="label", joined=not hasattr(given, "columns"))
-        )
-    if not isinstance(given, str | os.PathLike):
-        return "`labels`", None, coded(np.ravel(given))
-    if Path(given).suffix.lower() == ".npy":
-        return str(given), None, coded(read_array(Path(given)).ravel())
-    return _from_table(str(given), read_table(given))
-
-
-def _indexed_by_id(series: Any, votes: Votes) -> bool:
-    """A label for every row goes by position, unless the predictions have those very ids."""
-    return len(series) != len(votes.ids) or set(map(str, series.index)) == set(votes.ids)
-
-
-def _from_table(source: str, table: pa.Table) -> tuple[str, list[str] | None, Coded]:
-    if not table.num_rows:
-        raise InputError(f"{source} has no rows. It needs an id and a label for each labelled sample.")
-    keys = id_columns(table)
-    columns = named(table, TRUTH_NAMES + LABEL_NAMES)[:1] or [n for n in table.column_names if n not in keys]
-    if len(columns) != 1:
-        raise InputError(f"{source} has the columns {listed(table.column_names)}. It needs id and label.")
-    if keys == index_columns(table):
-        rest = [name for name in table.column_names if name not in columns + keys]
-        keys = [name for name in rest if len(table[name].unique()) == len(table)] or keys or rest
-    ids = number_ids({source: ids_of(table[keys[0]])})[0] if keys else None
-    return source, ids, coded(table[columns[0]])
-
-
-def _rows_of(source: str, ids: list[str], votes: Votes) -> list[int]:
-    wanted = set(ids)
-    rows = {key: row for row, key in enumerate(map(str, votes.ids)) if key in wanted}
-    if len(rows) < len(ids):
-        unknown = listed(key for key in ids if key not in rows)
-        raise InputError(
-            f"{source} has ids that the predictions lack: {unknown}. Theirs are {listed(votes.ids, 3)}."
-        )
-    return [rows[key] for key in ids]
+_Mixture = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""The components' centres, their log chances up to a constant, and the covariance that they share."""
 
 
 @dataclass(frozen=True)
-class Check:
-    """One member or ensemble, sample by sample."""
-
-    right: np.ndarray  # on the labelled samples
-    expected: np.ndarray  # on the same, by the label-free consensus
-    overall: np.ndarray  # the same expectation, on the working sample of all of them
+class Posterior:
+    beliefs: np.ndarray  # (options,) the chance that each is right
+    deviations: np.ndarray  # (DRAWS, options) how far truths that fit the labels lie from `beliefs`
 
 
-def powered_interval(check: Check, population: float) -> Interval:
-    """Wilson's interval, for as many labels as the consensus makes these worth.
+@dataclass(frozen=True)
+class _Design:
+    """The regression's terms for each option: of each member, of the crowd, and of common classes."""
 
-    The consensus is a control variate, so it can be wrong and leave this valid.
-    A hundred labels may hold only a few mistakes, too few to measure how much it helps; so the moments are
-    pooled with those that it predicts for itself, weighted as a few mistakes more.
+    matrix: VoteMatrix
+    prior: np.ndarray
+    offset: np.ndarray  # (options,) the scores that give the label-free beliefs
+    terms: np.ndarray  # (terms, options)
+
+    @classmethod
+    def of(cls, matrix: VoteMatrix, estimate: Estimate, voice: np.ndarray, strength: np.ndarray) -> "_Design":
+        prior = estimate.consensus.prior
+        offered = prior.astype(np.float32)[matrix.answers]
+        floor = _FLOOR * estimate.discord + 1e-3
+        beliefs = (1 - floor) * _label_free(matrix, estimate) + floor * offered
+        unchosen = matrix.per_option(1 - matrix.per_sample(offered))
+        doubt = np.maximum(matrix.per_option(1 - matrix.per_sample(beliefs)), floor * unchosen)
+        doubt, unchosen = (np.where(unchosen > 1e-6, share, 1) for share in (doubt, unchosen))
+        odds = np.log(beliefs / doubt)
+        crowd = (voice * strength).astype(np.float32) @ matrix.chosen
+        crowd /= matrix.per_option(matrix.per_sample(crowd))
+        # Measured from the crowd, so that what contested samples teach leaves the unanimous ones alone.
+        members = matrix.chosen - crowd * matrix.per_option(matrix.answered)
+        backing = strength.astype(np.float32) @ matrix.chosen
+        dissent = matrix.per_option(matrix.per_sample(backing)) - backing
+        nearly_all = 1 / (1 + ((1 - crowd).clip(0) / _FEW) ** 3)
+        united = np.maximum(np.exp(-_DISSENT * dissent), nearly_all) * crowd
+        split = 1 - matrix.per_option(matrix.per_sample(united))
+        classes = matrix.answers == np.argsort(-prior)[:_MOST_CLASS_TERMS, None]
+        crowd_terms = [odds * split, split, crowd * split, united]
+        terms = np.vstack([members, *crowd_terms, classes * (1 + split) / 2], dtype=np.float32)
+        return cls(matrix, prior, odds - np.log(offered / unchosen), terms)
+
+    def beliefs(self, coefficients: np.ndarray) -> np.ndarray:
+        return self.matrix.softmax(self.offset + coefficients.astype(np.float32) @ self.terms, self.prior)[0]
+
+    def log_likelihood(self, coefficients: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        scores = self.offset + coefficients.astype(np.float32) @ self.terms
+        return scores @ truth.astype(float) - self.matrix.softmax(scores, self.prior)[1].sum(
+            axis=-1, dtype=float
+        )
+
+
+def infer(
+    matrix: VoteMatrix,
+    labels: np.ndarray,
+    labelled: VoteMatrix | None,
+    estimate: Estimate,
+    voice: np.ndarray,
+    rng: np.random.Generator,
+) -> Posterior:
+    """`labels` holds each row's class, or a negative number. `labelled` holds the labelled rows' votes."""
+    errors = 1 - matrix.member_accuracies(_label_free(matrix, estimate)) + 1e-3
+    skill = errors.min() / errors
+    merit = np.log(voice) - 0.5 / skill  # each one's log chance of leading
+    design = _Design.of(matrix, estimate, voice, skill**3)
+    spread = np.r_[_MEMBER_SPREAD * np.sqrt(voice * skill / (voice @ skill)), _CROWD_SPREAD]
+    spread = np.pad(spread, (0, len(design.terms) - len(spread)), constant_values=_CLASS_SPREAD)
+    centres, weights, leaders = _scenarios(merit, len(spread))
+    fits = [(centres, np.log(weights), np.diag(spread**2))]
+    if labelled is not None:
+        truth, seen = _truth(labelled, labels), _Design.of(labelled, estimate, voice, skill**3)
+        hopeful = np.argsort(-merit - labelled.chosen @ (truth - 0.5))
+        most = min(_MOST_LEADERS, 1 + _MOST_FITTED_CELLS // (6 * len(truth)))
+        kept = np.isin(leaders, [-1, *hopeful[:most]])
+        centres, weights = centres[kept], weights[kept]
+        fits = [
+            _fit(seen, truth, centres, (1 - _FAR_OFF) * weights, spread),
+            _fit(
+                seen,
+                truth,
+                centres,
+                _FAR_OFF * weights,
+                _LOOSENING * spread.clip(_MEMBER_SPREAD / len(voice) ** 0.5),
+            ),
+        ]
+
+    coefficients = _drawn(fits, rng)
+    known, steadiness = matrix.per_option(labels[matrix.samples] >= 0), matrix.option_repeats**-0.5
+    truths, total = np.empty((DRAWS, len(known)), np.float32), np.zeros(len(known), np.float32)
+    for start in range(0, DRAWS, _DRAWS_AT_ONCE):
+        chances = design.beliefs(coefficients[start : start + _DRAWS_AT_ONCE])
+        total += chances.sum(axis=0)
+        truths[start : start + _DRAWS_AT_ONCE] = chances + (matrix.draw(chances, rng) - chances) * steadiness
+    truths -= truths.mean(axis=0)
+    truths *= ~known
+    return Posterior(np.where(known, _truth(matrix, labels), total / DRAWS), truths)
+
+
+def _drawn(fits: list[_Mixture], rng: np.random.Generator) -> np.ndarray:
+    """(DRAWS, terms): evenly spaced through the components, and in mirrored pairs, for a steady mean."""
+    centres, evidence, covariances = map(np.array, zip(*fits, strict=True))
+    chances, pairs = np.exp(evidence - evidence.max()).ravel(), DRAWS // 2
+    order = np.argsort(chances)
+    picked = order[
+        np.searchsorted(np.cumsum(chances[order]), (np.arange(pairs) + 0.5) / pairs * chances.sum())
+    ]
+    fit, component = np.divmod(picked, centres.shape[1])
+    noise = (np.linalg.cholesky(covariances) @ rng.normal(size=(centres.shape[2], pairs)))[
+        fit, :, range(pairs)
+    ]
+    return np.vstack([centres[fit, component] + noise, centres[fit, component] - noise])
+
+
+def _label_free(matrix: VoteMatrix, estimate: Estimate) -> np.ndarray:
+    return np.mean([camp.beliefs(matrix) for camp in estimate.camps] or [estimate.beliefs(matrix)], axis=0)
+
+
+def _truth(matrix: VoteMatrix, labels: np.ndarray) -> np.ndarray:
+    return (matrix.answers == matrix.per_option(labels[matrix.samples])).astype(np.float32)
+
+
+def _scenarios(merit: np.ndarray, terms: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The prior's components: their mean coefficients, their chances, and each one's leader, or -1."""
+    count, hopes = len(merit), np.exp(np.maximum(merit - merit.max(), -20))
+    lead = np.eye(count, terms)
+    lead[:, count] = -_FLATTENING
+    # A member's term is measured from the crowd, so alone it would add nothing where the two agree.
+    lead[:, count + 2] = 1
+    centres = np.vstack([np.zeros(terms), *(weight * lead for weight in _LEADS)])
+    chances = np.r_[_NO_LEADER, np.tile(hopes / hopes.sum() * (1 - _NO_LEADER) / len(_LEADS), len(_LEADS))]
+    leaders = np.r_[-1, np.tile(np.arange(count), len(_LEADS))]
+    shifts = np.pad(_SHARED_MISTAKES[:, 1:], [(0, 0), (count, terms - count - len(_CROWD_SPREAD))])
+    return (
+        (shifts[:, None] + centres).reshape(-1, terms),
+        np.outer(_SHARED_MISTAKES[:, 0], chances).ravel(),
+        np.tile(leaders, len(shifts)),
+    )
+
+
+def _fit(
+    design: _Design, truth: np.ndarray, centres: np.ndarray, weights: np.ndarray, spread: np.ndarray
+) -> _Mixture:
+    """The posterior by Laplace's method, with one curvature for all the components."""
+    precision = spread**-2
+    mean = mode = weights @ centres / weights.sum()
+    for _ in range(30):  # Newton's method on a convex problem
+        beliefs = design.beliefs(mode)
+        curvature = design.matrix.covariance(design.terms, beliefs) + np.diag(precision)
+        step = np.linalg.solve(curvature, design.terms @ (truth - beliefs) - precision * (mode - mean))
+        largest = np.abs(step.astype(np.float32) @ design.terms).max()
+        mode = mode + step / max(1, largest / 3)
+        if largest < 0.02:
+            break
+    covariance = np.linalg.inv(curvature)
+    modes = mode + (centres - mean) * precision @ covariance
+    for _ in range(5):
+        slopes = (truth - design.beliefs(modes)) @ design.terms.T - precision * (modes - centres)
+        modes += 0.6 * slopes @ covariance  # damped, since the curvature is another point's
+    evidence = np.log(weights) + design.log_likelihood(modes, truth) - (modes - centres) ** 2 @ precision / 2
+    return modes, evidence + np.linalg.slogdet(covariance * precision)[1] / 2, covariance
+
+
+def contested(
+    matrix: VoteMatrix, beliefs: np.ndarray, choices: np.ndarray, accuracies: np.ndarray
+) -> np.ndarray:
+    """(samples,) how far a label should set rivals apart, each counted by its chance of being the best.
+
+    `choices` (rivals, options) holds their answers, and `accuracies` (rivals, DRAWS) what they may score.
     """
-    count = len(check.right)
-    if not count:
-        return Interval(float(check.overall.mean()) if len(check.overall) else 0.0, 0.0, 1.0)
-    seen = float(check.right.mean())
-    if count >= population:
-        return Interval(seen, seen, seen)
-    mean, variance = float(check.overall.mean()), float(check.overall.var())
-    bernoulli = max(mean * (1 - mean), 1e-4)
-    prior_count = _PRIOR_MISTAKES / bernoulli
-    own = prior_count * np.array([[bernoulli, variance], [variance, variance]])
-    moments = (count * np.cov(check.right, check.expected, bias=True) + own) / (count + prior_count)
-    slope = np.clip(moments[0, 1] / max(moments[1, 1], 1e-12), 0, 1)
-    explained = 2 * slope * moments[0, 1] - slope**2 * moments[1, 1]
-    left = moments[0, 0] - max(0, explained - _UNSEEN_MISTAKES / count)
-    unsampled = slope**2 * variance * max(0, 1 / len(check.overall) - 1 / population)
-    worth = moments[0, 0] / (left * (1 / count - 1 / population) + unsampled)
-    return wilson(float(np.clip(seen + slope * (mean - check.expected.mean()), 0, 1)), float(worth))
+    nearness = np.exp((accuracies - accuracies.max(axis=0)) / _TIE)
+    hopes = (nearness / nearness.sum(axis=0)).mean(axis=1) ** 0.5  # the root keeps outsiders in the race
+    backing = (hopes / hopes.sum()).astype(np.float32) @ choices
+    gains = matrix.per_sample(beliefs * backing * (1 - backing)).clip(0)
+    return gains / max(gains.sum(), 1e-9)
+
+
+def labelling_order(gains: np.ndarray, labelled: int, rng: np.random.Generator) -> np.ndarray:
+    """Positions in `gains`. Most are drawn by it, which varies them more than taking the largest would.
+
+    Every fifth is drawn evenly, since only such labels can show a mistake that all members share.
+    """
+    decisive = np.argsort(-_SHARPNESS_OF_ASKING * np.log(gains + 1e-12) - rng.gumbel(size=len(gains)))
+    turns = np.arange(2 * len(gains))
+    is_random = (labelled + turns) % _RANDOM_EVERY == _RANDOM_EVERY - 1
+    merged = np.empty(len(turns), int)
+    merged[~is_random] = np.resize(decisive, np.count_nonzero(~is_random))
+    merged[is_random] = np.resize(rng.permutation(len(gains)), np.count_nonzero(is_random))
+    return merged[np.sort(np.unique(merged, return_index=True)[1])]

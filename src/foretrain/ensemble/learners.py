@@ -55,7 +55,8 @@ def choose_representatives(labels: ArrayLike, *, count: int, per_class: int = 1,
     large_enough = np.flatnonzero(sizes >= per_class)
     if len(large_enough) < count:
         raise InputError(
-            f"Only {len(large_enough)} classes have {per_class} samples. Ask for fewer than {count}."
+            f"Only {len(large_enough)} classes have {per_class} or more labelled samples, too few for "
+            f"{count} representatives. Ask for fewer, or label more."
         )
     classes = rng.choice(large_enough, count, replace=False)
     return np.stack([rng.choice(np.flatnonzero(codes == code), per_class, replace=False) for code in classes])

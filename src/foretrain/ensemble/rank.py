@@ -1,33 +1,42 @@
-"""Rank classifiers or embeddings, and their ensembles, without labels."""
+"""Rank classifiers or embeddings, and their ensembles, with no labels or a few."""
 
+import itertools
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from foretrain.core.arguments import checked_seed
+from foretrain.core.arguments import as_path, checked_seed, choice, whole_number
 from foretrain.core.errors import InputError
 from foretrain.core.progress import Progress, silent
-from foretrain.core.result import Finding
+from foretrain.core.result import LEVEL, Finding
 from foretrain.core.text import listed
-from foretrain.ensemble.assessment import CONSTANT, UNINFORMATIVE, Assessment
-from foretrain.ensemble.bound import ClassSizes, certify
-from foretrain.ensemble.calibration import Calibration, shipped
-from foretrain.ensemble.cells import count_cells
+from foretrain.ensemble.accuracy import Calibration, shipped
+from foretrain.ensemble.agreement import CONSTANT, UNINFORMATIVE
+from foretrain.ensemble.bound.certify import ClassSizes, certify
+from foretrain.ensemble.bound.packing import Histogram, count_cells, histogram
 from foretrain.ensemble.classifiers import Classifiers
 from foretrain.ensemble.embeddings import Embeddings
-from foretrain.ensemble.outputs import Kind
-from foretrain.ensemble.packing import Histogram, histogram
-from foretrain.ensemble.reading import read_outputs
-from foretrain.ensemble.results import Ensemble, Member, Ranking
-from foretrain.ensemble.selection import best_ensembles
-from foretrain.ensemble.votes import gather
+from foretrain.ensemble.inputs.align import gather
+from foretrain.ensemble.inputs.columns import Kind, Predictions
+from foretrain.ensemble.inputs.labels import rounds_of
+from foretrain.ensemble.inputs.read import read_predictions
+from foretrain.ensemble.learners import representative_count
+from foretrain.ensemble.results import Ensemble, Member, Pool, Ranking, Recommendation
+
+Members = tuple[int, ...]
 
 # An ensemble is worth having if it adds this much accuracy, or removes this share of the errors.
 _WORTHWHILE_GAIN = 0.01
 _WORTHWHILE_SHARE = 0.25
+_RIVALS = 48
+_MOST_LISTED = 1500
+_MOST_SCORED = 8000
+_EXPLORED_LEADERS = 8
+_BATCH = 250
 
 
 def rank_ensembles(
@@ -38,6 +47,7 @@ def rank_ensembles(
     class_sizes: ArrayLike | None = None,
     class_size: int | None = None,
     max_class_size: int | None = None,
+    representatives: int | None = None,
     rank_by: Literal["accuracy", "bound"] = "accuracy",
     kind: Kind | None = None,
     top: int = 100,
@@ -45,145 +55,210 @@ def rank_ensembles(
     calibration: Calibration | None = None,
     progress: Progress = silent,
 ) -> Ranking:
-    """Estimate each member's accuracy, and find the `top` ensembles of `size` members (by default three).
+    """Recommend the member or the ensemble of `size` members (by default three) to deploy, and rank the rest.
 
     `predictions` is a mapping from names to arrays of classes (samples,), of probabilities (samples, classes)
-    or of embeddings (samples, dimensions); a data frame; or one or more paths. `labels` gives a random few
-    true classes: a mapping from id or row number, a path, or an array with None or NaN for the rest.
-    Any of the three ways to give class sizes adds the combinatorial bound.
+    or of embeddings (samples, dimensions); a data frame; or one or more paths. `labels` gives true classes,
+    of random samples or of those that `Ranking.to_label` asked for: a mapping from id or row number, a table,
+    a path, a list of those, or an array with None or NaN for the rest. Any of the three ways to give class
+    sizes adds the combinatorial bound, for which embeddings classify by so many `representatives`.
     """
-    seed = checked_seed(seed)
-    if rank_by not in ("accuracy", "bound") or top < 1:
-        raise InputError("Rank by accuracy or by bound, and keep at least one ensemble.")
+    seed, top = checked_seed(seed), whole_number("--top", top, 1)
+    by_bound = choice("--rank-by", rank_by, ("accuracy", "bound")) == "bound"
+    sized = not (class_sizes is class_size is max_class_size is None)
+    if by_bound and not sized:
+        raise InputError("--rank-by bound needs --class-size, --class-sizes or --max-class-size. Give one.")
+    kind = None if kind is None else choice("--kind", kind, get_args(Kind))
     findings: list[Finding] = []
     progress("Reading", 0, 1)
-    outputs = read_outputs(predictions, kind, findings)
-    size = min(3, len(outputs)) if size is None else size
-    if len(outputs) < 2:
-        raise InputError(
-            f"{outputs[0].source} is one model's output. Give a column or a file for each of several."
-        )
-    if not 1 <= size <= len(outputs):
-        raise InputError(
-            f"Cannot choose {size} of {len(outputs)} members. Give a --size from 1 to {len(outputs)}."
-        )
-    if rank_by == "bound" and class_sizes is class_size is max_class_size is None:
-        raise InputError("--rank-by bound needs --class-size, --class-sizes or --max-class-size. Give one.")
+    members, rounds = read_predictions(predictions, kind, findings), rounds_of(labels)
+    _check_kinds(members, sized, bool(rounds), representatives is not None)
+    size = min(3, len(members)) if size is None else whole_number("--size", size, 1, len(members))
 
-    embedded = [output for output in outputs if output.kind == "embeddings"]
-    pool: Assessment
-    if not embedded:
-        pool = Classifiers(gather(outputs, findings), labels, calibration or shipped(), seed)
-        known = ClassSizes.of(len(pool.ids), class_sizes, class_size, max_class_size)
-    elif len(embedded) < len(outputs) or labels is not None:
-        raise InputError(
-            f"{embedded[0].source} looks like an embedding, since its rows do not sum to 1. Embeddings "
-            "go with neither predictions nor labels. If it holds class scores, pass --kind logits."
-        )
+    pool: Pool
+    if members[0].kind == "embeddings":
+        known = ClassSizes.of(len(members[0]), class_sizes, class_size, max_class_size)
+        pool, answers = Embeddings(members, known, seed, progress), np.empty(0)
+        if known:
+            classes = known.count(len(pool.ids))
+            usual = min(representative_count(classes, size), classes)
+            representatives = whole_number(
+                "--representatives", usual if representatives is None else representatives, 1, classes
+            )
+            answers = pool.answers(representatives, known.largest, rounds)
     else:
-        known = ClassSizes.of(len(outputs[0]), class_sizes, class_size, max_class_size)
-        pool = Embeddings(outputs, known, seed, progress)
+        pool = Classifiers(gather(members, kind, findings), rounds, calibration or shipped(), seed)
+        known = ClassSizes.of(len(pool.ids), class_sizes, class_size, max_class_size)
+        answers = pool.votes.votes
 
-    settings = {"size": size, "rank_by": rank_by, "top": top}
-    return _ranked(pool, known, [*findings, *_notes(pool), *pool.findings], seed, settings, progress)
-
-
-def _ranked(
-    pool: Assessment,
-    known: ClassSizes | None,
-    findings: list[Finding],
-    seed: int,
-    settings: dict[str, Any],
-    progress: Progress,
-) -> Ranking:
-    size, by_bound = settings["size"], settings["rank_by"] == "bound"
-    order = sorted(range(len(pool.names)), key=lambda member: -pool.accuracies[member].value)
-    alone = [
-        accuracy.value * share
-        for accuracy, share in zip(pool.accuracies, pool.answered / pool.answered.max(), strict=True)
-    ]
-    by_merit = sorted(order, key=lambda member: (member not in pool.eligible, -alone[member]))
-    candidates = by_merit if by_bound else by_merit[: max(size, len(pool.eligible))]
-    if len(pool.eligible) < size and not by_bound:
-        message = (
-            f"Only {len(pool.eligible)} of the members are worth combining, so others fill the ensemble."
-        )
-        findings.insert(0, Finding(message, "Choose a smaller --size.", warning=True))
-    answers = pool.answers(known.count(len(pool.ids)), size) if known else np.empty(0)
-
-    def cells(members: Sequence[int]) -> Histogram:
+    def cells(members: Iterable[int]) -> Histogram:
         return histogram(count_cells(answers[member] for member in members))
 
     def bounds(ensembles: np.ndarray) -> np.ndarray:
         return np.array([known.upper_limit(cells(members)) for members in ensembles if known])
 
-    scores = best_ensembles(candidates, size, bounds if by_bound else pool.score, progress)
-    kept = list(scores)[: settings["top"]]
-    values = pool.score(np.array(kept)).tolist() if by_bound else [scores[members] for members in kept]
+    ranked, order = _ranked_members(pool)
+    candidates = sorted(order, key=lambda member: member not in pool.eligible)
+    candidates = candidates if by_bound else candidates[: max(size, len(pool.eligible))]
+    scored = np.array(list(_best_ensembles(candidates, size, bounds if by_bound else pool.score, progress)))
+    intervals, answered = pool.intervals(scored[:top])
     ensembles = [
         Ensemble(
             members=[pool.names[member] for member in sorted(members, key=order.index)],
-            accuracy=accuracy,
+            accuracy=pool.accuracies[members[0]] if size == 1 else accuracy,
+            answered=float(share),
             bound=certify(cells(members), known) if known else None,
         )
-        for members, accuracy in zip(kept, pool.intervals(np.array(kept), values), strict=True)
+        for members, accuracy, share in zip(scored, intervals, answered, strict=False)
     ]
-    if by_bound:
-        message = "The bound is a poor way to rank: it favours members that agree, and a constant one most."
-        findings.insert(
-            0, Finding(message, "Leave out --rank-by to rank by estimated accuracy.", warning=True)
-        )
-    else:
-        ensembles.sort(key=lambda ensemble: -ensemble.accuracy.value)
-    single = by_merit[0]
-    gain = pool.gain(tuple(map(pool.names.index, ensembles[0].members)), single)
+    recommended = _recommendation(pool, ranked[0], ensembles[0], scored[:_RIVALS])
     return Ranking(
         seed=seed,
-        settings=settings,
+        settings={
+            "size": size,
+            "rank_by": "bound" if by_bound else "accuracy",
+            "top": top,
+            "representatives": representatives,
+        },
+        recommended=recommended,
         kind=pool.kind,
         samples=len(pool.ids),
         labelled=pool.labelled,
-        members=[_member(pool, member) for member in order],
+        members=ranked,
         ensembles=ensembles,
         possible=math.comb(len(candidates), size),
-        scored=len(scores),
-        best_single=pool.names[single],
-        single_is_as_good=bool(gain <= min(_WORTHWHILE_GAIN, _WORTHWHILE_SHARE * (1 - alone[single]))),
+        scored=len(scored),
+        best_single=ranked[0].name,
+        single_is_as_good=len(recommended.members) == 1,
         comparable=pool.comparable,
-        findings=findings,
+        findings=[*findings, *_notes(pool, ranked, size, by_bound), *pool.findings],
         agreement=pool.agreement[np.ix_(order, order)],
         pool=pool,
+        rivals=scored[:_RIVALS],
+        inputs=_paths([predictions, *(one for one in rounds if isinstance(one, str | os.PathLike))]),
     )
 
 
-def _member(pool: Assessment, member: int) -> Member:
-    original = pool.original[member]
-    return Member(
-        name=pool.names[member],
-        accuracy=pool.accuracies[member],
-        answered=float(pool.answered[member]),
-        fault=pool.faults.get(member),
-        copy_of=None if original == member else pool.names[original],
-    )
+def _check_kinds(members: list[Predictions], sized: bool, labelled: bool, represented: bool) -> None:
+    embedded = [member.source for member in members if member.kind == "embeddings"]
+    if len(members) < 2:
+        raise InputError(
+            f"{members[0].source} is one model's output. Give a column or a file for each of several."
+        )
+    if embedded and (len(embedded) < len(members) or (labelled and not sized)):
+        raise InputError(
+            f"{embedded[0]} looks like an embedding, since its rows do not sum to 1. Embeddings do not go "
+            "with predictions, and take labels only for the bound. If it holds class scores, pass "
+            "--kind logits."
+        )
+    if represented and not (embedded and sized):
+        raise InputError(
+            "--representatives is for the bound of embeddings. Give those, and their class sizes."
+        )
 
 
-def _notes(pool: Assessment) -> Iterator[Finding]:
+def _paths(given: Any, depth: int = 2) -> list[str]:
+    """Absolute, so that they still name the inputs after a change of folder."""
+    if isinstance(given, str | os.PathLike):
+        return [os.path.realpath(as_path("A file", given))]
+    parts = given.values() if isinstance(given, Mapping) else given if isinstance(given, list | tuple) else ()
+    return [path for part in parts for path in _paths(part, depth - 1)] if depth else []
+
+
+def _ranked_members(pool: Pool) -> tuple[list[Member], list[int]]:
+    """Best first, and their numbers. Those that answer under half as many samples as another come last."""
+    count, sparse = len(pool.names), pool.answered < pool.answered.max() / 2
+    order = sorted(range(count), key=lambda member: (sparse[member], -pool.accuracies[member].value))
+    chances = [None] * count
+    if isinstance(pool, Classifiers) and pool.labelled:
+        possible = pool.possible_member_scores / pool.answered.clip(1e-9)[:, None] * ~sparse[:, None]
+        chances = (possible >= possible.max(axis=0) - 1e-6).mean(axis=1).tolist()
+    members = [
+        Member(
+            name=pool.names[member],
+            accuracy=pool.accuracies[member],
+            answered=float(pool.answered[member]),
+            fault=pool.faults.get(member),
+            copy_of=None if pool.original[member] == member else pool.names[pool.original[member]],
+            chance_best=chances[member],
+        )
+        for member in order
+    ]
+    return members, order
+
+
+def _recommendation(pool: Pool, single: Member, ensemble: Ensemble, rivals: np.ndarray) -> Recommendation:
+    number = pool.names.index(single.name)
+    handicap = min(_WORTHWHILE_GAIN, _WORTHWHILE_SHARE * (1 - single.accuracy.value))
+    combine = pool.score(rivals[:1])[0] - pool.score(np.array([[number]]))[0] > handicap
+    confidence = None
+    if isinstance(pool, Classifiers) and pool.labelled:
+        alone = pool.possible_member_scores
+        together = pool.possible_scores(rivals) - handicap
+        losses = np.vstack([alone, together]).max(axis=0) - (together[0] if combine else alone[number])
+        confidence = float(np.mean(losses <= _WORTHWHILE_GAIN))
+    names, chosen = (ensemble.members, ensemble) if combine else ([single.name], single)
+    return Recommendation(names, chosen.accuracy, chosen.answered, confidence, (confidence or 0) >= LEVEL)
+
+
+def _notes(pool: Pool, members: list[Member], size: int, by_bound: bool) -> Iterator[Finding]:
+    if by_bound:
+        message = "The bound is a poor way to rank: it favours members that agree, and a constant one most."
+        yield Finding(message, "Leave out --rank-by to rank by estimated accuracy.", warning=True)
+    elif len(pool.eligible) < size:
+        message = (
+            f"Only {len(pool.eligible)} of the members are worth combining, so others fill the ensemble."
+        )
+        yield Finding(message, "Choose a smaller --size.", warning=True)
     for fault in (CONSTANT, UNINFORMATIVE):
-        if names := [pool.names[member] for member, found in pool.faults.items() if found == fault]:
-            yield Finding(
-                f"{fault.capitalize()}, and given no weight: {listed(names)}.",
-                "Check how they were run.",
-                warning=True,
-            )
-    members = [_member(pool, member) for member in range(len(pool.names))]
-    if copies := [f"{one.name} (of {one.copy_of})" for one in members if one.copy_of and not one.fault]:
+        if names := listed(one.name for one in members if one.fault == fault):
+            message = f"{fault.capitalize()}, and given no weight: {names}."
+            yield Finding(message, "Check how they were run.", warning=True)
+    if copies := listed(f"{one.name} (of {one.copy_of})" for one in members if one.copy_of and not one.fault):
         yield Finding(
-            f"Copies or near copies, and given no extra weight: {listed(copies)}.",
-            "If they are different models, these samples are too few or too easy to tell them apart.",
+            f"Copies or near copies, which count as one voice: {copies}.",
+            "If they are different models, a few labels would tell them apart." * (not pool.labelled),
             warning=True,
         )
-    if abstaining := [one.name for one in members if one.answered < 1]:
+    if abstaining := listed(one.name for one in members if one.answered < 1):
         yield Finding(
-            f"Abstained on some samples: {listed(abstaining)}.",
-            "A member's accuracy is on those that it answered; an ensemble's is on all that any member did.",
+            f"Abstained on some samples: {abstaining}.",
+            "An accuracy is on the samples answered. Ensembles are ranked by how many they get right.",
         )
+
+
+def _best_ensembles(
+    candidates: Sequence[int], size: int, score: Callable[[np.ndarray], np.ndarray], progress: Progress
+) -> dict[Members, float]:
+    """The ensembles that were scored, best first. `candidates` are in order of merit on their own.
+
+    The search starts from the best members, and swaps one member at a time in the leading ensembles until
+    no swap improves on any of them.
+    """
+    scores: dict[Members, float] = {}
+    possible = math.comb(len(candidates), size)
+
+    def add(ensembles: Iterable[Iterable[int]]) -> list[Members]:
+        new = [
+            members for members in dict.fromkeys(map(tuple, map(sorted, ensembles))) if members not in scores
+        ]
+        for start in range(0, len(new), _BATCH):
+            progress("Scoring ensembles", len(scores), min(possible, _MOST_SCORED))
+            batch = new[start : start + _BATCH]
+            scores.update(zip(batch, score(np.array(batch)).tolist(), strict=True))
+        return sorted(scores, key=lambda members: -scores[members])
+
+    if possible <= _MOST_LISTED:
+        ranked = add(itertools.combinations(candidates, size))
+    else:
+        ranked, explored = add([candidates[:size]]), set()
+        while len(scores) < _MOST_SCORED and (
+            leader := next(
+                (members for members in ranked[:_EXPLORED_LEADERS] if members not in explored), None
+            )
+        ):
+            explored.add(leader)
+            outside = [member for member in candidates if member not in leader]
+            swaps = ({*leader, joining} - {leaving} for joining in outside for leaving in leader)
+            ranked = add(itertools.islice(swaps, _MOST_LISTED))
+    return {members: scores[members] for members in ranked}

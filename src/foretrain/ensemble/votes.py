@@ -1,29 +1,145 @@
-"""All members' predictions on the same samples and in the same classes."""
+"""All members' predictions on the same samples, laid out so that voting is a few array operations."""
 
-import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import cached_property
 
 import numpy as np
 
-from foretrain.core.errors import InputError
-from foretrain.core.result import Finding
-from foretrain.core.text import listed
-from foretrain.ensemble.ballots import ABSTAINED, Ballots
-from foretrain.ensemble.columns import Coded
-from foretrain.ensemble.joining import join
-from foretrain.ensemble.outputs import Output
-from foretrain.ensemble.reading import read_outputs
-
-_BLOCK_CELLS = 4_000_000
+ABSTAINED = -1
+_BATCH_CELLS = 250_000  # keeps a batch of ensembles in the processor's cache
 _MOST_SAMPLES = 100_000
 _MOST_CELLS = 40_000_000
-_LEAST_LONE_ANSWERS = 10
 
 
 @dataclass(frozen=True)
-class _Scores:
+class VoteMatrix:
+    """An option is a sample with an answer that some member gave it, so the count of classes costs nothing.
+
+    Samples are ordered by how many options they have, most first, and options lie in layers: every sample's
+    first, then the second of those that have two, and so on. Each layer thus covers a prefix of the samples.
+    A `truth` is each option's chance of being right.
+    """
+
+    samples: np.ndarray  # (samples,) their rows in the input
+    repeats: np.ndarray  # (samples,) how many rows each stands for
+    layers: Sequence[int]  # the length of each
+    answers: np.ndarray  # (options,)
+    chosen: np.ndarray  # (members, options), 1.0 where the member gave that answer
+    support: np.ndarray  # (members, options), what the member adds to a vote: 0 or 1, or a probability
+
+    @classmethod
+    def of(cls, votes: np.ndarray, rows: np.ndarray, merge: np.ndarray | None = None) -> "VoteMatrix":
+        """From `rows` of `votes` (members, samples), each of which some member answered.
+
+        Among the rows that `merge` marks, one stands for all that are unanimous for the same class.
+        """
+        cast, repeats = np.take(votes, rows, axis=1), np.ones(len(rows), np.float32)
+        if merge is not None:
+            unanimous = np.flatnonzero((cast == cast[0]).all(axis=0) & merge)
+            _, kept, alike = np.unique(cast[0, unanimous], return_index=True, return_counts=True)
+            repeats[unanimous] = 0
+            repeats[unanimous[kept]] = alike
+            cast, rows, repeats = (
+                np.compress(repeats > 0, array, axis=-1) for array in (cast, rows, repeats)
+            )
+        ordered = np.sort(cast.T.astype(np.int32, order="C"))
+        is_new = np.diff(ordered, prepend=np.int32(ABSTAINED)) != 0
+        counts = np.count_nonzero(is_new, axis=1)
+        order = np.argsort(-counts, kind="stable")
+        firsts, distinct = (np.cumsum(counts) - counts)[order], ordered[is_new].astype(votes.dtype)
+        layers = [int((counts > depth).sum()) for depth in range(counts.max())]
+        answers = [distinct[firsts[:length] + depth] for depth, length in enumerate(layers)]
+        cast = np.take(cast, order, axis=1)
+        chosen = np.hstack([cast[:, : len(layer)] == layer for layer in answers])
+        tallies = chosen.astype(np.min_scalar_type(len(votes)))
+        return cls(
+            rows[order], repeats[order], layers, np.hstack(answers), chosen.astype(np.float32), tallies
+        )
+
+    def per_sample(self, values: np.ndarray, combine: np.ufunc = np.add) -> np.ndarray:
+        """(..., options) -> (..., samples)"""
+        start = self.layers[0]
+        combined = values[..., :start].copy()
+        for length in self.layers[1:]:
+            combine(combined[..., :length], values[..., start : start + length], out=combined[..., :length])
+            start += length
+        return combined
+
+    def per_option(self, values: np.ndarray) -> np.ndarray:
+        """(..., samples) -> (..., options)"""
+        return np.concatenate([values[..., :length] for length in self.layers], axis=-1)
+
+    @cached_property
+    def row_count(self) -> int:
+        return round(self.repeats.sum(dtype=float))
+
+    @cached_property
+    def option_repeats(self) -> np.ndarray:
+        return self.per_option(self.repeats)
+
+    @cached_property
+    def answered(self) -> np.ndarray:
+        """(members, samples), 1 where the member did not abstain."""
+        return self.per_sample(self.chosen)
+
+    @cached_property
+    def answer_counts(self) -> np.ndarray:
+        return np.maximum(self.answered @ self.repeats, 1, dtype=float)
+
+    def member_accuracies(self, truth: np.ndarray) -> np.ndarray:
+        """On the samples that each answered."""
+        return self.chosen @ (truth * self.option_repeats) / self.answer_counts
+
+    def softmax(self, scores: np.ndarray, prior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each option's chance, and the log of each sample's total odds.
+
+        An option's odds are its class's prior times exp(score). A class that no member chose scores 0.
+        """
+        peak = np.maximum(self.per_sample(scores, np.maximum), 0)
+        offered = prior.astype(np.float32)[self.answers]
+        unchosen = 1 - self.per_sample(offered)
+        odds = offered * np.exp(np.maximum(scores - self.per_option(peak), -40))
+        total = self.per_sample(odds) + unchosen * (unchosen > 1e-6) * np.exp(-np.minimum(peak, 40))
+        return odds / self.per_option(total), peak + np.log(total)
+
+    def covariance(self, values: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        """(n, options) -> (n, n): how the sums of `values` over the right options vary together."""
+        # Products of a matrix with its own transpose take half the time.
+        options = values * np.sqrt(truth * self.option_repeats)
+        samples = self.per_sample(values * truth) * np.sqrt(self.repeats)
+        return (options @ options.T - samples @ samples.T).astype(float)
+
+    def draw(self, truth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """(..., options): True for one option of each sample, or for none, at random by their chances."""
+        left = rng.random((*truth.shape[:-1], self.layers[0]), np.float32)
+        drawn, start = [], 0
+        for length in self.layers:
+            chances, left = truth[..., start : start + length], left[..., :length]
+            drawn.append((left >= 0) & (left < chances))
+            left, start = left - chances, start + length
+        return np.concatenate(drawn, axis=-1)
+
+    def wins(self, ensembles: np.ndarray) -> np.ndarray:
+        """(ensembles, size) -> (ensembles, options): 1 for a vote's winner, split evenly in a tie."""
+        totals = self.support[ensembles[:, 0]]
+        for members in ensembles.T[1:]:
+            totals += self.support[members]
+        leading = (totals == self.per_option(self.per_sample(totals, np.maximum))) & (totals > 0)
+        tied = self.per_sample(leading.astype(np.min_scalar_type(len(self.layers))))
+        tied += tied == 0
+        return np.divide(leading, self.per_option(tied), dtype=np.float32)
+
+    def accuracies(self, ensembles: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        step, weighted = max(1, _BATCH_CELLS // len(truth)), truth * self.option_repeats
+        batches = [
+            self.wins(ensembles[start : start + step]) @ weighted for start in range(0, len(ensembles), step)
+        ]
+        return np.concatenate(batches, dtype=float) / self.row_count
+
+
+@dataclass(frozen=True)
+class Probabilities:
     """A member's probabilities, left where they are: a large file is only mapped."""
 
     matrix: np.ndarray
@@ -45,152 +161,36 @@ class Votes:
     classes: list[str]
     numbers: dict[str | None, int]  # every spelling's position in `classes`
     votes: np.ndarray  # (members, samples)
-    scores: list[_Scores]  # empty unless every member gave probabilities
+    scores: list[Probabilities]  # empty unless every member gave probabilities
 
-    def ballots(self, rows: np.ndarray, *, merge: bool = False) -> Ballots:
-        ballots = Ballots.of(self.votes, rows, merge=merge)
+    def matrix(self, rows: np.ndarray, merge: np.ndarray | None = None) -> VoteMatrix:
+        matrix = VoteMatrix.of(self.votes, rows, merge)
         if not self.scores:
-            return ballots
-        samples = ballots.per_option(ballots.samples)
-        return replace(ballots, support=np.stack([one.at(samples, ballots.answers) for one in self.scores]))
+            return matrix
+        samples = matrix.per_option(matrix.samples)
+        return replace(matrix, support=np.stack([one.at(samples, matrix.answers) for one in self.scores]))
 
     def answered_rows(self) -> np.ndarray:
         return np.flatnonzero(self.votes.max(axis=0) != ABSTAINED)
 
-    def affordable_rows(self) -> int:
-        """How many samples' ballots fit in a few hundred megabytes."""
-        rows = self.answered_rows()
-        if len(rows) * len(self.names) * min(len(self.names), len(self.classes)) <= _MOST_CELLS:
+    def affordable_rows(self, width: int = 0) -> int:
+        """How many samples fit in a few hundred megabytes, even with `width` numbers for each option."""
+        rows, width = self.answered_rows(), max(width, len(self.names))
+        if len(rows) * width * min(len(self.names), len(self.classes)) <= _MOST_CELLS:
             return _MOST_SAMPLES
         trial = rows[:: max(1, len(rows) * len(self.names) // 10_000)]
-        options = len(Ballots.of(self.votes, trial).answers) / len(trial)
-        return int(min(_MOST_SAMPLES, _MOST_CELLS / (options * len(self.names))))
+        options = len(VoteMatrix.of(self.votes, trial).answers) / len(trial)
+        return int(min(_MOST_SAMPLES, _MOST_CELLS / (options * width)))
 
     def combined(self, members: Sequence[int]) -> list[str | None]:
         """The vote of `members` on every sample. A tie goes to the earliest of them."""
         combined = np.full(len(self.ids), ABSTAINED)
         rows, step = self.answered_rows(), self.affordable_rows()
         for start in range(0, len(rows), step):
-            ballots = self.ballots(rows[start : start + step])
-            winners = ballots.wins(np.array([members]))[0]
-            backing = (
-                np.arange(len(members), 0, -1, dtype=np.float32)[:, None] * ballots.chosen[list(members)]
-            )
+            matrix = self.matrix(rows[start : start + step])
+            winners = matrix.wins(np.array([members]))[0]
+            backing = np.arange(len(members), 0, -1, dtype=np.float32)[:, None] * matrix.chosen[list(members)]
             standing = winners * (1 + backing.max(axis=0))
-            won = (standing == ballots.per_option(ballots.per_sample(standing, np.maximum))) & (winners > 0)
-            combined[ballots.per_option(ballots.samples)[won]] = ballots.answers[won]
-        return Coded([*self.classes, None], combined).texts()
-
-
-def read_classes(paths: Sequence[Path]) -> np.ndarray:
-    """(members, samples) of class numbers. An abstention is one more answer."""
-    outputs = read_outputs(paths, None, [])
-    if embedded := [output.source for output in outputs if output.kind == "embeddings"]:
-        raise InputError(f"{embedded[0]} looks like an embedding. For its bound, use `foretrain ensemble`.")
-    return gather(outputs, []).votes
-
-
-def gather(outputs: list[Output], findings: list[Finding]) -> Votes:
-    ids, places = join(outputs, findings)
-    _check_unnamed_columns(outputs)
-    answers, offsets = zip(*map(_top_answers, outputs), strict=True)
-    classes, numbers = _number_classes(answers)
-    votes = np.full((len(outputs), len(ids)), ABSTAINED, np.int16 if len(classes) < 2**15 else np.int32)
-    scores = []
-    for row, output, said, offset, place in zip(votes, outputs, answers, offsets, places, strict=True):
-        own_classes = np.array([numbers[value] for value in said.values], votes.dtype)
-        row[place] = np.take(own_classes, said.codes)
-        if output.matrix is not None:
-            rows, columns = np.full(len(ids), ABSTAINED, np.int32), np.full(len(classes) + 1, ABSTAINED)
-            rows[place], columns[own_classes[:-1]] = np.arange(len(output)), np.arange(len(own_classes) - 1)
-            scores.append(_Scores(output.matrix, rows, columns, offset))
-    if votes.max() == ABSTAINED:
-        raise InputError(f"{outputs[0].source} has no predictions: every cell is empty. Export it again.")
-    _check_vocabularies(outputs, answers, numbers)
-    if 0 < len(scores) < len(outputs):
-        findings.append(
-            Finding("Only some members gave probabilities, so each votes for its likeliest class.")
-        )
-    names = [output.name for output in outputs]
-    findings += _lone_classes(names, votes, classes)
-    return Votes(names, ids, classes, numbers, votes, scores if len(scores) == len(outputs) else [])
-
-
-def _top_answers(output: Output) -> tuple[Coded, np.ndarray | None]:
-    """Each row's likeliest class and, for logits, the log of its softmax's denominator."""
-    if output.matrix is None:
-        assert output.answers is not None
-        return output.answers, None
-    width = output.matrix.shape[1]
-    codes, offsets, step = [], [], max(1, _BLOCK_CELLS // width)
-    nothing = -np.inf if output.kind == "logits" else 0.0
-    for start in range(0, len(output), step):
-        block = np.fmax(output.matrix[start : start + step], nothing, dtype=np.float32)
-        peak = block.max(axis=1)
-        codes.append(np.where(peak > nothing, block.argmax(axis=1), width))
-        if output.kind == "logits":
-            peak[peak == nothing] = 0
-            offsets.append(peak + np.log(np.exp(block - peak[:, None]).sum(axis=1).clip(1)))
-    names = output.classes or [str(column) for column in range(width)]
-    return Coded([*names, None], np.concatenate(codes)), np.concatenate(offsets) if offsets else None
-
-
-def _number_classes(answers: Sequence[Coded]) -> tuple[list[str], dict[str | None, int]]:
-    """`Cat` and `cat`, `07` and `7`, or `True` and `1`, are one class unless two members tell them apart."""
-    vocabularies = [set(filter(None, said.values)) for said in answers]
-    loose = {value: loosely(value) for value in sorted(set().union(*vocabularies))}
-    telling_apart = [len({loose[value] for value in values}) < len(values) for values in vocabularies]
-    if sum(telling_apart) >= min(2, len(vocabularies)):
-        loose = {value: value for value in loose}
-    spelling = {key: value for value, key in reversed(loose.items())}
-    classes = sorted(spelling.values(), key=lambda value: (len(value), value))
-    positions = {loose[value]: position for position, value in enumerate(classes)}
-    return classes, {None: ABSTAINED, **{value: positions[key] for value, key in loose.items()}}
-
-
-def loosely(value: str) -> str:
-    value = unicodedata.normalize("NFKC", value).casefold()
-    if value.isdecimal():
-        return value.lstrip("0") or "0"
-    return {"true": "1", "false": "0"}.get(value, value)
-
-
-def _lone_classes(names: list[str], votes: np.ndarray, classes: list[str]) -> Iterator[Finding]:
-    """A class that one member often gives and no other ever does is likely misnamed, or means "none"."""
-    votes = votes[:, :: 1 + votes.size // _BLOCK_CELLS]
-    totals = np.bincount(votes[votes != ABSTAINED], minlength=len(classes))
-    often = max(_LEAST_LONE_ANSWERS, votes.shape[1] / len(classes) / 4)
-    for name, row in zip(names, votes, strict=True):
-        counts = np.bincount(row[row != ABSTAINED], minlength=len(classes))
-        if (own := (counts == totals) & (counts >= often)).any():
-            yield Finding(
-                f"Only {name} ever answers {listed(classes[number] for number in np.flatnonzero(own))}.",
-                "If the others call it something else, rename it; if it means no answer, leave it empty.",
-                warning=True,
-            )
-
-
-def _check_unnamed_columns(outputs: list[Output]) -> None:
-    widths = {
-        one.matrix.shape[1]: one.source for one in outputs if one.matrix is not None and not one.classes
-    }
-    if len(widths) > 1:
-        sizes = "; ".join(f"{source} has {width}" for width, source in widths.items())
-        raise InputError(
-            f"The members have different numbers of classes, and no names to align them by: {sizes}. "
-            "Give them the same columns, or use tables with a class name above each column."
-        )
-
-
-def _check_vocabularies(
-    outputs: list[Output], answers: Sequence[Coded], numbers: dict[str | None, int]
-) -> None:
-    vocabularies = [{numbers[value]: value for value in said.values if value} for said in answers]
-    widest = max(range(len(outputs)), key=lambda member: len(vocabularies[member]))
-    for output, vocabulary in zip(outputs, vocabularies, strict=True):
-        if len(vocabulary) > 1 and vocabulary.keys().isdisjoint(vocabularies[widest]):
-            raise InputError(
-                f"{output.source}: the classes of {output.name} ({listed(vocabulary.values(), 3)}) are "
-                f"none of those of {outputs[widest].name} ({listed(vocabularies[widest].values(), 3)}). "
-                "Name the classes alike, or remove the column if it is not a model's."
-            )
+            won = (standing == matrix.per_option(matrix.per_sample(standing, np.maximum))) & (winners > 0)
+            combined[matrix.per_option(matrix.samples)[won]] = matrix.answers[won]
+        return np.array([*self.classes, None], object)[combined].tolist()

@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from foretrain.core.result import Finding, Interval
-from foretrain.ensemble.bound import Bound
+from foretrain.ensemble.bound.certify import Bound
 from foretrain.ensemble.results import Member, Ranking
 from foretrain.report.page import (
     Block,
@@ -33,24 +33,28 @@ _MOST_CHARTED = 30
 
 @view.register
 def _ranking_page(ranking: Ranking) -> Page:
-    best, size = ranking.ensembles[0], ranking.settings["size"]
-    first = "Highest bound" if ranking.settings["rank_by"] == "bound" else "Best ensemble"
+    best, size, chosen = ranking.ensembles[0], ranking.settings["size"], ranking.recommended
     charted = min(len(ranking.members), _MOST_CHARTED)
     detail = (
         "a score to rank by"
         if ranking.kind == "embeddings"
-        else f"90% interval {percent_range(best.accuracy)}"
+        else f"90% interval {percent_range(chosen.accuracy)}"
     )
+    detail += f", on the {percent(chosen.answered)} of samples that it answers" * (chosen.answered < 1)
     side = min(6.6, 2.2 + 0.3 * len(ranking.members))
     blocks: list[Block] = [
-        Headline(f"{first}, {' + '.join(best.members)}", _value(ranking, best.accuracy), detail),
-        *_against_the_best_single(ranking),
+        Headline(
+            f"{'Recommended' if ranking.comparable else 'A guess'}, {' + '.join(chosen.members)}",
+            _value(ranking, chosen.accuracy),
+            detail,
+        ),
+        *_reasons(ranking),
         *ranking.findings,
         Heading(f"Ensembles of {size}, by {_COMBINED_BY[ranking.kind]} ({_how_found(ranking)})"),
         _ensemble_table(ranking),
         Heading("Members"),
         Chart(
-            "The best members; a bar is a 90% interval. Those in the first ensemble are orange.",
+            "The best members; a bar is a 90% interval. The recommended ones are orange.",
             partial(_draw_members, ranking),
             (7.5, 0.9 + 0.19 * charted),
         ),
@@ -74,17 +78,32 @@ def _bound_page(bound: Bound) -> Page:
     return Page(f"{bound.samples:,} samples in {bound.cells:,} cells", blocks)
 
 
-def _against_the_best_single(ranking: Ranking) -> Iterator[Finding]:
-    single = next(member for member in ranking.members if member.name == ranking.best_single)
-    named = f"The best single model, {single.name} ({percent(single.accuracy.value)}),"
+def _reasons(ranking: Ranking) -> Iterator[Finding]:
+    single, ensemble, chosen = ranking.members[0], ranking.ensembles[0], ranking.recommended
     if not ranking.comparable:
         yield Finding(
             "These members cannot show which of them is best, so their order is a guess.", warning=True
         )
-    elif ranking.settings["size"] > 1 and ranking.single_is_as_good:
-        yield Finding(f"{named} is about as good.", "It may be all that you need.")
-    elif ranking.settings["size"] > 1:
-        yield Finding(f"{named} is likely worse than this ensemble.")
+    elif len(ensemble.members) > 1 and ranking.single_is_as_good:
+        rival = f"{' + '.join(ensemble.members)} ({percent(ensemble.accuracy.value)})"
+        yield Finding(
+            f"The best single model, {single.name}, is enough: the first ensemble, {rival}, adds too little."
+        )
+    elif len(ensemble.members) > 1:
+        yield Finding(
+            f"The best single model, {single.name} ({percent(single.accuracy.value)}), is likely worse."
+        )
+    if chosen.confidence is not None:
+        yield Finding(
+            f"The chance that no other choice is better by over a point is {_chance(chosen.confidence)}.",
+            "More labels are unlikely to change it."
+            if chosen.settled
+            else "More labels may change it: add --to-label 10.",
+        )
+
+
+def _chance(share: float) -> str:
+    return "over 99%" if share > 0.99 else "under 1%" if share < 0.01 else f"{share:.0%}"
 
 
 def _value(ranking: Ranking, accuracy: Interval) -> str:
@@ -114,6 +133,7 @@ def _ensemble_table(ranking: Ranking) -> Table:
         {
             "members": " + ".join(one.members),
             **_figures(ranking, one.accuracy),
+            "answered": percent(one.answered) if one.answered < 1 else "",
             "bound": _span(one.bound) if one.bound else "",
         }
         for one in ranking.ensembles
@@ -123,7 +143,13 @@ def _ensemble_table(ranking: Ranking) -> Table:
 
 def _member_table(ranking: Ranking) -> Table:
     rows = [
-        {"member": one.name, **_figures(ranking, one.accuracy), "note": _note(one)} for one in ranking.members
+        {
+            "member": one.name,
+            **_figures(ranking, one.accuracy),
+            "chance of being best": "" if one.chance_best is None else _chance(one.chance_best),
+            "note": _note(one),
+        }
+        for one in ranking.members
     ]
     return _table(rows, terminal_rows=12)
 
@@ -168,12 +194,12 @@ def _label(member: Member) -> str:
 def _draw_members(ranking: Ranking, axes: "Axes") -> None:
     members = ranking.members[:_MOST_CHARTED]
     for row, member in enumerate(members):
-        colour = "C1" if member.name in ranking.ensembles[0].members else "C0"
+        colour = "C1" if member.name in ranking.recommended.members else "C0"
         if ranking.kind != "embeddings":
             axes.hlines(row, member.accuracy.low, member.accuracy.high, color=colour, alpha=0.4, linewidth=3)
         axes.plot(member.accuracy.value, row, "o", color=colour, markersize=5)
     axes.axvline(
-        ranking.ensembles[0].accuracy.value, color="C1", linestyle="--", linewidth=1, label="ensemble"
+        ranking.ensembles[0].accuracy.value, color="C1", linestyle="--", linewidth=1, label="best ensemble"
     )
     axes.set_yticks(range(len(members)), map(_label, members))
     axes.set_ylim(len(members) - 0.4, -0.6)

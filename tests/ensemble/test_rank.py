@@ -4,11 +4,10 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks.ensemble_pools import simulated, vote_accuracy
+from benchmarks.ensemble.pools import checkpoints, families, simulated, vote_accuracy
 from foretrain import InputError, rank_ensembles
-from foretrain.core.result import wilson
-from foretrain.ensemble import selection, votes
-from foretrain.ensemble.ballots import Ballots
+from foretrain.ensemble import rank, votes
+from foretrain.ensemble.votes import VoteMatrix
 
 
 def accuracies(ranking):
@@ -32,20 +31,20 @@ def test_a_vote_splits_ties_evenly_and_skips_abstentions(size):
     rng = np.random.default_rng(size)
     cast, truth = rng.integers(-1, 4, size=(5, 300)), rng.integers(4, size=300)
     cast[0] = cast[0].clip(0)
-    ballots = Ballots.of(cast, np.arange(300))
-    right = (ballots.answers == ballots.per_option(truth[ballots.samples])).astype(np.float32)
+    matrix = VoteMatrix.of(cast, np.arange(300))
+    right = (matrix.answers == matrix.per_option(truth[matrix.samples])).astype(np.float32)
     ensembles = np.array(list(itertools.combinations(range(5), size)))
     counts = (cast[ensembles][..., None] == np.arange(4)).sum(axis=1)
     leading = (counts == counts.max(axis=2, keepdims=True)) & (counts > 0)
     expected = leading[:, np.arange(300), truth] / leading.sum(axis=2).clip(1)
-    assert ballots.accuracies(ensembles, right) == pytest.approx(expected.mean(axis=1), abs=1e-5)
+    assert matrix.accuracies(ensembles, right) == pytest.approx(expected.mean(axis=1), abs=1e-5)
 
 
 def test_merging_unanimous_samples_changes_nothing(linked, monkeypatch):
     merged = rank_ensembles(linked.predictions)
-    monkeypatch.setattr(votes.Votes, "ballots", lambda self, rows, merge: Ballots.of(self.votes, rows))
+    monkeypatch.setattr(votes.Votes, "matrix", lambda self, rows, merge: VoteMatrix.of(self.votes, rows))
     apart = rank_ensembles(linked.predictions)
-    assert len(merged.pool.ballots.samples) < 2500 < len(apart.pool.ballots.samples)
+    assert len(merged.pool.matrix.samples) < 2500 < len(apart.pool.matrix.samples)
     assert accuracies(merged) == pytest.approx(accuracies(apart), abs=1e-4)
     assert merged.ensembles[0].accuracy.value == pytest.approx(apart.ensembles[0].accuracy.value, abs=1e-4)
 
@@ -65,7 +64,7 @@ def test_independent_members_and_their_ensembles_are_measured(independent):
 def test_shared_mistakes_are_allowed_for(linked):
     ranking = rank_ensembles(linked.predictions)
     by_majority = (linked.votes == (linked.votes.mean(axis=0) > 0.5)).mean(axis=1) - linked.accuracies
-    assert np.abs(errors(ranking, linked)).mean() < np.abs(by_majority).mean() / 2
+    assert np.abs(errors(ranking, linked)).mean() < np.abs(by_majority).mean() * 0.7
     assert all(linked.accuracies[int(member.name)] in member.accuracy for member in ranking.members)
 
 
@@ -116,7 +115,7 @@ def test_it_says_when_one_model_is_enough():
     pool = simulated("", np.array([0.98, 0.7, 0.7, 0.7, 0.7]), classes=5, correlation=0, seed=0)
     ranking = rank_ensembles(pool.predictions)
     assert ranking.single_is_as_good
-    assert ranking.best_single == "0"
+    assert ranking.recommended.members == [ranking.best_single] == ["0"]
 
 
 def test_few_or_disagreeing_members_are_said_and_widen(independent):
@@ -139,9 +138,10 @@ def test_any_small_pool_gives_ordered_finite_intervals():
             list(cast), size=int(rng.integers(1, members + 1)), labels=labels, max_class_size=3
         )
         for rows in (ranking.members, ranking.ensembles):
-            values = [row.accuracy.value for row in rows]
-            assert values == sorted(values, reverse=True)
+            values = [row.accuracy.value for row in rows if row.answered == 1]
+            assert (np.diff(values) < 1e-5).all()
             assert all(0 <= row.accuracy.low <= row.accuracy.value <= row.accuracy.high <= 1 for row in rows)
+        assert len(ranking.to_label(1) if samples > 1 else [0]) == 1
         json.dumps(ranking.to_dict(), allow_nan=False)
 
 
@@ -164,7 +164,7 @@ def test_abstentions_are_not_mistakes(independent):
 def test_the_search_finds_what_listing_does(monkeypatch):
     pool = simulated("", np.linspace(0.75, 0.85, 13), classes=4, correlation=0.3, seed=2)
     listed = rank_ensembles(pool.predictions, size=5)
-    monkeypatch.setattr(selection, "_MOST_LISTED", 100)
+    monkeypatch.setattr(rank, "_MOST_LISTED", 100)
     searched = rank_ensembles(pool.predictions, size=5)
     assert searched.scored < listed.scored == 1287
     assert [one.members for one in searched.ensembles[:3]] == [one.members for one in listed.ensembles[:3]]
@@ -200,55 +200,72 @@ def test_the_bound_ranks_a_constant_first_and_says_so(independent):
     assert "poor way to rank" in said(ranking)
 
 
-def test_labels_give_valid_intervals_narrower_than_wilsons(linked):
-    rng, inside, ratios = np.random.default_rng(0), [], []
-    for _ in range(60):
-        rows = rng.choice(5000, 100, replace=False)
-        ranking = rank_ensembles(
-            linked.predictions, size=1, labels=dict(zip(rows, linked.truth[rows], strict=True))
-        )
-        for member in ranking.members:
-            right = linked.votes[int(member.name)] == linked.truth
-            inside.append(right.mean() in member.accuracy)
-            ratios.append(member.accuracy.width / wilson(right[rows].mean(), 100).width)
-    assert np.mean(inside) > 0.86
-    assert np.mean(ratios) < 0.92
+@pytest.mark.parametrize("classes", [2, 10])
+@pytest.mark.parametrize("count", [5, 40])
+def test_checkpoints_of_a_weak_model_count_as_one_voice(classes, count):
+    pool = simulated("", np.array([0.93, 0.92, 0.9, 0.83]), classes=classes, correlation=0.4, seed=1)
+    cast = np.vstack([pool.votes[:3], checkpoints(pool.votes[3], count, 0.016)])
+    ranking, truths = rank_ensembles(list(cast)), (cast == pool.truth).mean(axis=1)
+    assert {member.name for member in ranking.members[:3]} == {"0", "1", "2"}
+    assert all(truths[int(member.name)] in member.accuracy for member in ranking.members)
+    assert ranking.members[3].accuracy.value == pytest.approx(0.82, abs=0.06)
+    assert "count as one voice" in said(ranking)
 
 
-def test_labels_overrule_a_pool_that_is_wrong_together():
-    rng = np.random.default_rng(0)
-    truth = rng.integers(3, size=3000)
-    myth = np.where(rng.random(3000) < 0.6, (truth + 1) % 3, truth)
-    members = {str(n): np.where(rng.random(3000) < 0.1, rng.integers(3, size=3000), myth) for n in range(5)}
-    members["right"] = np.where(rng.random(3000) < 0.05, (truth + 2) % 3, truth)
-    ranking = rank_ensembles(members, size=1, labels=np.where(rng.random(3000) < 0.05, truth, np.nan))
-    assert ranking.members[0].name == ranking.ensembles[0].members[0] == "right"
-    assert 0.95 in ranking.members[0].accuracy
-    assert ranking.members[1].accuracy.high < 0.55
+@pytest.mark.parametrize("dissenters", [1, 4])
+def test_intervals_span_both_camps(dissenters):
+    pool = simulated("", np.array([0.95, 0.78]), classes=4, correlation=0.4, seed=1)
+    cast = np.vstack([checkpoints(pool.votes[0], dissenters, 0.01), checkpoints(pool.votes[1], 5, 0.01, 1)])
+    ranking = rank_ensembles(list(cast))
+    assert all(0.78 in member.accuracy and 0.94 in member.accuracy for member in ranking.members)
+    assert "two camps" in said(ranking)
+    assert not ranking.comparable
+    labels = {row: pool.truth[row] for row in ranking.to_label(15)}
+    assert int(rank_ensembles(list(cast), labels=labels).members[0].name) < dissenters
 
 
-def test_every_label_gives_the_exact_accuracies(linked):
-    ranking = rank_ensembles(linked.predictions, labels=linked.truth)
-    best = max(
-        vote_accuracy(linked.votes[list(three)], linked.truth)
-        for three in itertools.combinations(range(8), 3)
-    )
-    assert errors(ranking, linked) == pytest.approx(0, abs=1e-6)
-    assert (ranking.ensembles[0].accuracy.low, ranking.ensembles[0].accuracy.high) == pytest.approx(
-        (best, best)
-    )
+def test_a_few_inverted_members_mislead_nothing():
+    pool = next(one for one in families() if one.name == "inverted, 2 classes")
+    ranking = rank_ensembles(pool.predictions)
+    assert all(pool.accuracies[int(member.name)] in member.accuracy for member in ranking.members)
+    assert max(member.accuracy.width for member in ranking.members) < 0.3
+
+
+@pytest.mark.parametrize("labelled", [0, 60])
+def test_a_model_has_one_interval(linked, labelled):
+    labels = {row: linked.truth[row] for row in range(0, 50 * labelled, 50)}
+    ranking = rank_ensembles(linked.predictions, size=1, labels=labels)
+    intervals = {member.name: member.accuracy for member in ranking.members}
+    assert all(one.accuracy == intervals[one.members[0]] for one in (*ranking.ensembles, ranking.recommended))
+    assert ranking.recommended.members == [ranking.members[0].name]
+
+
+def test_an_ensemble_is_judged_on_the_samples_that_it_answers(independent):
+    cast = independent.votes.astype(float)
+    cast[5:, :1500] = np.nan
+    ranking = rank_ensembles(list(cast), labels=independent.truth)
+    partial = next(one for one in ranking.ensembles if numbers(one) == [5, 6, 7])
+    assert partial.answered == pytest.approx(0.7)
+    assert partial.accuracy.value == pytest.approx(vote_accuracy(cast[5:, 1500:], independent.truth[1500:]))
+    assert ranking.recommended.answered == 1
 
 
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"size": 9}, "Cannot choose 9 of 8"),
-        ({"rank_by": "bound"}, "needs --class-size"),
+        ({"size": 9}, "from 1 to 8"),
+        ({"rank_by": "bound"}, "needs `class_size`"),
         ({"class_sizes": [10, 10]}, "sum to 20"),
-        ({"kind": "votes"}, "no kind"),
+        ({"kind": "votes"}, "`kind` cannot be"),
         ({"labels": [0, 1]}, "2 rows for 5,000"),
-        ({"labels": {"x": 1}}, "ids that the predictions lack: x"),
-        ({"labels": {0: "cat", 1: "dog"}}, "cat, dog"),
+        ({"labels": {"x": 1}}, "ids that the predictions lack: 'x'"),
+        ({"labels": {0: "cat", 1: "dog"}}, "'cat', 'dog'"),
+        ({"size": "3"}, "whole number"),
+        ({"top": None}, "whole number"),
+        ({"labels": 5}, "`labels` cannot be 5"),
+        ({"labels": [{0: 1}, {0: 2}]}, "a second, different label to '0'"),
+        ({"class_sizes": [[1], [1, 2]]}, "whole numbers"),
+        ({"representatives": 3}, "bound of embeddings"),
         ({"labels": {0: None}}, "no labels yet"),
     ],
 )

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from benchmarks.ensemble_pools import simulated
+from benchmarks.ensemble.pools import simulated
 from foretrain import InputError, rank_ensembles
 from foretrain.core.tables import write_csv
 
@@ -52,7 +52,8 @@ def written(name, columns):
         {"Image ID": IDS},
         {"photo": IDS},
         {"Unnamed: 0": np.arange(200), "id": IDS},
-        {"y_true": POOL.truth[:200]},
+        {"Remarks": [None] * 198 + ["blurred", "ask again"]},
+        *({name: POOL.truth[:200]} for name in ("y_true", "y", "y_test", "gt", "expected", "true_y")),
     ],
 )
 def test_a_wide_table(suffix, extra):
@@ -122,8 +123,8 @@ def test_paths_can_be_given_names():
 
 
 def test_a_class_that_only_one_member_knows_is_named():
-    renamed = rank_ensembles(VOTES | {"b": np.where(VOTES["b"] == 2, -1, VOTES["b"])})
-    assert renamed.findings[0].message == "Only b ever answers -1."
+    renamed = rank_ensembles(VOTES | {"b": np.where(VOTES["b"] == 2, 7, VOTES["b"])})
+    assert renamed.findings[0].message == "Only b ever answers '7'."
     assert not any(finding.warning for finding in rank_ensembles(VOTES).findings)
 
 
@@ -181,7 +182,7 @@ def test_an_empty_cell_is_an_abstention(blank):
 def test_missing_ids_are_named():
     files = [written(f"{name}.csv", {"id": IDS, "prediction": votes}) for name, votes in VOTES.items()]
     written("b.csv", {"id": IDS[1:], "prediction": VOTES["b"][1:]})
-    assert rank_ensembles(files).findings[0].message == "b.csv lacks 1 of the 200 ids: photos/000.jpg."
+    assert rank_ensembles(files).findings[0].message == "b.csv lacks 1 of the 200 ids: 'photos/000.jpg'."
 
 
 def test_files_of_one_name_are_told_apart_by_folder():
@@ -192,13 +193,13 @@ def test_files_of_one_name_are_told_apart_by_folder():
 @pytest.mark.parametrize(
     ("columns", "cause"),
     [
-        ({"id": IDS[[0, *range(199)]], "prediction": VOTES["b"]}, "repeats ids: photos/000.jpg"),
+        ({"id": IDS[[0, *range(199)]], "prediction": VOTES["b"]}, "repeats ids: 'photos/000.jpg"),
         ({"id": [None, *IDS[1:]], "prediction": VOTES["b"]}, "no id in row 1"),
         ({"id": np.char.upper(IDS), "prediction": VOTES["b"]}, "lacks 200 of the 400"),
         ({"prediction": VOTES["b"][1:]}, "199 samples"),
         ({"id": IDS, "prediction": NAMES[VOTES["b"]]}, "none of those"),
-        ({"id": IDS, "x": VOTES["b"] * 1.5, "y": VOTES["c"] - 0.5}, "--kind"),
-        ({"id": IDS, "guess": NAMES[VOTES["b"]], "score": np.arange(200) / 200}, "text, in column guess"),
+        ({"id": IDS, "x": VOTES["b"] * 1.5, "y": VOTES["c"] - 0.5}, "`kind`"),
+        ({"id": IDS, "guess": NAMES[VOTES["b"]], "score": np.arange(200) / 200}, "text, in column 'guess'"),
         ({"id": IDS, "label": VOTES["b"], "score": np.arange(200) / 200}, "either could be"),
         ({"1": VOTES["b"]}, "starts with predictions"),
         ({"id": IDS}, "no column of predictions"),
@@ -254,3 +255,65 @@ def test_percentages_are_probabilities(rest, classes):
 
     (found, best), (expected, expected_best) = (summary(rank_ensembles(files(scale))) for scale in (1, 100))
     assert (found, best) == (pytest.approx(expected), expected_best)
+
+
+def test_minus_one_is_no_answer_beside_classes_from_zero():
+    silent = np.arange(200) % 3 == 0
+    marked = VOTES | {"d": np.where(silent, -1, VOTES["d"])}
+    assert_clean(written("t.csv", marked), VOTES | {"d": np.where(silent, np.nan, VOTES["d"])})
+    assert "-1" in rank_ensembles(marked).findings[0].message
+    signs = {name: np.sign(votes - 0.5).astype(int) for name, votes in VOTES.items()}
+    for ranking in (rank_ensembles(marked, kind="classes"), rank_ensembles(signs)):
+        assert {member.answered for member in ranking.members} == {1}
+
+
+def test_a_long_table_with_the_truth_beside_the_answers():
+    columns = {
+        "id": np.tile(IDS, 4),
+        "model": np.repeat(list(VOTES), 200),
+        "label": np.tile(POOL.truth[:200], 4),
+    }
+    answers = np.concatenate(list(VOTES.values()))
+    assert_clean(written("long.csv", columns | {"y_hat": answers}))
+    with pytest.raises(InputError, match="one of 'said', rename it"):
+        rank_ensembles(written("long.csv", columns | {"said": answers}))
+
+
+def test_unusual_parquet_columns():
+    hashes = pa.array([bytes([255, row]) for row in range(200)])
+    times = pa.array(2**62 + np.arange(200), pa.timestamp("us"))
+    for extra in ({"id": hashes}, {"id": times}, {"expires": times}, {"key": hashes}):
+        assert_clean(written("t.parquet", extra | VOTES))
+    pyarrow.parquet.write_table(pa.table(list(VOTES.values()), names=list("abca")), "twice.parquet")
+    with pytest.raises(InputError, match="'a'"):
+        rank_ensembles("twice.parquet")
+
+
+@pytest.mark.parametrize(("names", "slip"), [(("cat", "dog"), "cta"), ("012", "1.5"), ("01", "O")])
+@pytest.mark.parametrize("seed", range(4))
+def test_one_mistyped_cell_is_named_and_moves_the_estimates_little(names, slip, seed):
+    pool = simulated("", np.linspace(0.7, 0.9, 5), classes=len(names), correlation=0.3, seed=seed)
+    clean = dict(zip("abcde", np.array(list(names), object)[pool.votes[:, :60]].tolist(), strict=True))
+    typed = rank_ensembles(written("t.csv", clean | {"c": [slip, *clean["c"][1:]]}))
+    assert typed.findings[0].message == f"Only c ever answers '{slip}'."
+    assert summary(typed)[0] == pytest.approx(summary(rank_ensembles(clean))[0], abs=2 / 60)
+
+
+def test_a_stray_full_stop_is_named_and_changes_nothing():
+    clean = {name: np.array(["cat", "dog", "eel"])[votes].tolist() for name, votes in VOTES.items()}
+    first = clean["a"][0]
+    assert_clean(path := written("t.csv", clean | {"a": [f"{first}.", *clean["a"][1:]]}), clean)
+    assert rank_ensembles(path).findings[0].message == f"Read '{first}.' as '{first}'."
+    typed, plain = (rank_ensembles(clean, labels={0: label}) for label in (f"{first}.", first))
+    assert summary(typed) == summary(plain)
+
+
+def test_preferences_from_one_to_two_are_refused_with_the_remedy():
+    with pytest.raises(InputError, match=r"between 0 and 1.*score - 1"):
+        rank_ensembles(written("judges.csv", {name: 1.1 + votes / 3 for name, votes in VOTES.items()}))
+
+
+@pytest.mark.parametrize("given", [None, 5, object(), {"a": object(), "b": None}, [[1, [2]], [1, 2]], b"ab"])
+def test_predictions_of_the_wrong_type_are_refused(given):
+    with pytest.raises(InputError):
+        rank_ensembles(given)

@@ -1,9 +1,12 @@
 """Quick limits on the largest sum of squared overlaps between two partitions of known sizes."""
 
 import bisect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+from foretrain.core.errors import InputError
 
 Histogram = dict[int, int]
 """How many groups there are of each size. N samples have at most sqrt(2N) sizes."""
@@ -70,7 +73,7 @@ def lower_limit(cells: Histogram, classes: Histogram) -> int:
     return max(sum(size**2 * count for size, count in pieces) for pieces in packings)
 
 
-class _Pile:
+class _Sizes:
     def __init__(self, groups: Histogram) -> None:
         self.counts, self.sizes = dict(groups), sorted(groups)
 
@@ -89,7 +92,7 @@ def _best_fit(item_sizes: Histogram, bin_sizes: Histogram) -> Iterator[tuple[int
 
     Groups of one size move together, so the work follows the number of sizes and not of samples.
     """
-    items, bins = _Pile(item_sizes), _Pile(bin_sizes)
+    items, bins = _Sizes(item_sizes), _Sizes(bin_sizes)
     while items.sizes:
         item = items.sizes[-1]
         room = bins.sizes[min(bisect.bisect_left(bins.sizes, item), len(bins.sizes) - 1)]
@@ -100,3 +103,37 @@ def _best_fit(item_sizes: Histogram, bin_sizes: Histogram) -> Iterator[tuple[int
         wholes.add(whole, -times)
         wholes.add(whole - each * piece, times)
         yield piece, each * times
+
+
+_MOST_KEYS = 2**62
+
+
+def count_cells(outputs: Iterable[ArrayLike]) -> np.ndarray:
+    """The sizes of the occupied cells, given one array of answers for each classifier."""
+    keys: np.ndarray | None = None
+    possible = 1
+    for output in map(np.asarray, outputs):
+        keys = np.zeros(output.size, np.int64) if keys is None else keys
+        if output.shape != keys.shape or not output.size:
+            raise InputError("Each classifier needs one answer for each sample, and all the same samples.")
+        codes, count = _numbered(output)
+        if possible * count > _MOST_KEYS:
+            occupied, keys = np.unique(keys, return_inverse=True)
+            possible = len(occupied)
+        keys *= count
+        keys += codes
+        possible *= count
+    if keys is None:
+        raise InputError("Cells need the outputs of at least one classifier.")
+    keys.sort()
+    return np.diff(np.flatnonzero(keys[1:] != keys[:-1]), prepend=-1, append=len(keys) - 1)
+
+
+def _numbered(answers: np.ndarray) -> tuple[np.ndarray, int]:
+    """Equal answers get equal numbers below the returned count."""
+    if answers.dtype.kind == "i" and (span := int(answers.max()) - int(answers.min())) <= len(answers):
+        return np.subtract(answers, answers.min(), dtype=np.int64), span + 1
+    distinct, codes = np.unique(
+        answers.astype(str) if answers.dtype == object else answers, return_inverse=True
+    )
+    return codes, len(distinct)

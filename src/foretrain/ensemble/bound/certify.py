@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,10 +11,9 @@ from numpy.typing import ArrayLike
 from foretrain.core.errors import InputError
 from foretrain.core.progress import Progress, silent
 from foretrain.core.result import Finding, Result
-from foretrain.ensemble import packing
-from foretrain.ensemble.cells import count_cells
-from foretrain.ensemble.exact import MOST_ARCS, arc_count, solve
-from foretrain.ensemble.packing import Histogram, total
+from foretrain.ensemble.bound import packing
+from foretrain.ensemble.bound.exact import MOST_ARCS, arc_count, solve
+from foretrain.ensemble.bound.packing import Histogram, count_cells, total
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class ClassSizes:
             raise InputError(
                 "Give only one of the class sizes, the size of every class, and the largest size."
             )
-        sizes = packing.histogram(_counts(np.atleast_1d(given[0]), "Class sizes"))
+        sizes = packing.histogram(_counts([given[0]] if np.isscalar(given[0]) else given[0], "Class sizes"))
         largest = max(sizes)
         if max_class_size is not None:
             return cls({}, largest)
@@ -103,7 +104,8 @@ def combinatorial_bound(
     The answer is an interval found in linear time. `exact` closes it, and `precision` narrows it to that
     share of `low`, as far as `time_limit` seconds allow.
     """
-    if not (precision is None or precision >= 0) or not 0 < time_limit <= 1e6:
+    numeric = isinstance(precision or 0, Real) and isinstance(time_limit, Real)
+    if not (numeric and (precision or 0) >= 0 and 0 < time_limit <= 1e6):
         raise InputError(
             "The precision is a share such as 0.001, and the time limit up to a million seconds."
         )
@@ -177,12 +179,19 @@ def _guarantees(cells: Histogram, known: ClassSizes, high: int) -> Guarantees:
 def _cell_sizes(cells: ArrayLike | Mapping[str, ArrayLike]) -> np.ndarray:
     if isinstance(cells, Mapping):
         return count_cells(cells.values())
-    if isinstance(cells, Sequence | np.ndarray) and len(cells) and np.ndim(cells[0]):
+    if (
+        isinstance(cells, Sequence | np.ndarray)
+        and np.iterable(cells)
+        and len(cells)
+        and np.iterable(cells[0])
+    ):
         return count_cells(cells)
-    return _counts(np.asarray(cells), "Cell sizes")
+    return _counts(cells, "Cell sizes")
 
 
-def _counts(sizes: np.ndarray, what: str) -> np.ndarray:
+def _counts(given: Any, what: str) -> np.ndarray:
+    ragged = isinstance(given, Sequence) and not all(map(np.isscalar, given))
+    sizes = np.asarray(None if ragged else given)
     numeric = sizes.ndim == 1 and sizes.dtype.kind in "iuf"
     if not (numeric and sizes.any() and ((sizes >= 0) & (sizes < 2**53) & (sizes == sizes.round())).all()):
         raise InputError(f"{what} must be a list of whole numbers, none negative and not all zero.")

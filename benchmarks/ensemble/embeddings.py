@@ -1,11 +1,10 @@
-"""Embeddings and the paper's figures: `python -m benchmarks.ensemble_embeddings SHARED`.
+"""Embeddings and the paper's figures.
 
 Judges the ranking of pairs of derived learners, and redraws the paper's Figure 2 and a simulation of its
 Claim 5.
 """
 
 import itertools
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,10 +13,9 @@ from matplotlib.figure import Figure
 from scipy.spatial.distance import cdist
 from scipy.stats import pearsonr, spearmanr
 
-from benchmarks.ensemble_pools import embedded
-from benchmarks.ensemble_records import save
+from benchmarks.ensemble.pools import embedded, save
 from foretrain import combinatorial_bound, rank_ensembles
-from foretrain.ensemble.cells import count_cells
+from foretrain.ensemble.bound.packing import count_cells
 from foretrain.ensemble.learners import (
     Learner,
     as_classifier,
@@ -28,7 +26,7 @@ from foretrain.ensemble.learners import (
 from foretrain.ensemble.results import Ensemble, Ranking
 
 DATASETS = ("faces", "omniglot", "mnist", "fashion-mnist")
-FIGURES = Path(__file__).parents[1] / "docs" / "figures"
+FIGURES = Path(__file__).parents[2] / "docs" / "figures"
 RECIPES = [
     *(("lines", dimensions) for dimensions in (8, 16, 32, 64)),
     *(("coordinates", dimensions) for dimensions in (8, 16, 32)),
@@ -143,8 +141,8 @@ def claim_5(classes: int = 100, size: int = 20, cells: int = 400, draws: int = 5
     save("ensemble_claim5", rows)
 
 
-if __name__ == "__main__":
-    loaded = {name: embedded(Path(sys.argv[1]), name) for name in DATASETS}
+def run(shared: Path) -> None:
+    loaded = {name: embedded(shared, name) for name in DATASETS}
     judge_rankings(loaded)
     figure_2(loaded)
     claim_5()

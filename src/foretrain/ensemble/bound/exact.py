@@ -13,7 +13,7 @@ import time
 
 import numpy as np
 
-from foretrain.ensemble.packing import Histogram, total
+from foretrain.ensemble.bound.packing import Histogram, total
 
 MOST_ARCS = 2_000_000
 _TRIVIAL_ARCS = 400

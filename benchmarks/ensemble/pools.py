@@ -1,8 +1,14 @@
-"""Pools of classifiers with known truth: the public ones, ones trained here, and simulated ones."""
+"""Pools of classifiers with known truth: the public ones, ones trained here, and simulated ones.
 
+Also where the benchmarks keep their results.
+"""
+
+import itertools
+import json
 import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +16,11 @@ from scipy.special import ndtri
 
 import foretrain
 from foretrain.core.files import cache_folder, replacing
-from foretrain.core.tables import read_table
+from foretrain.core.tables import read_table, write_csv
+from foretrain.ensemble.accuracy import CALIBRATION_FILE, Calibration, shipped
 
-PUBLIC = ("imagenet", "cifar10", "qnli", "emocontext")
+RESULTS = Path(__file__).parents[1] / "results"
+PUBLIC = ("cifar10", "qnli", "emocontext", "cola", "rte", "sst2", "imagenet")
 TRAINED_ON = (
     "mnist",
     "fashion-mnist",
@@ -25,13 +33,13 @@ TRAINED_ON = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Pool:
     name: str
     votes: np.ndarray  # (members, samples)
     truth: np.ndarray
 
-    @property
+    @cached_property
     def accuracies(self) -> np.ndarray:
         return (self.votes == self.truth).mean(axis=1)
 
@@ -39,10 +47,33 @@ class Pool:
     def predictions(self) -> dict[str, np.ndarray]:
         return {str(member): row for member, row in enumerate(self.votes)}
 
-    def parts(self, members: int, count: int) -> Iterator["Pool"]:
-        rng = np.random.default_rng(members)
-        for _ in range(count if members < len(self.votes) else 0):
-            yield Pool(self.name, self.votes[rng.choice(len(self.votes), members, replace=False)], self.truth)
+    @cached_property
+    def best_triple(self) -> float:
+        """The accuracy of the best triple among the 16 best members."""
+        leaders = self.votes[np.argsort(-self.accuracies)[:16]]
+        right = leaders == self.truth
+        best = 0.0
+        for a, b, c in itertools.combinations(range(len(leaders)), 3):
+            paired = (leaders[a] == leaders[b]) | (leaders[a] == leaders[c]) | (leaders[b] == leaders[c])
+            backing = right[[a, b, c]].sum(axis=0)
+            best = max(best, np.mean(backing > 1) + np.mean((backing == 1) & ~paired) / 3)
+        return best
+
+    def accuracy(self, members: Iterable[int | str]) -> float:
+        return vote_accuracy(self.votes[list(map(int, members))], self.truth)
+
+    def within_a_point(self, members: list[str]) -> bool:
+        """Of the best choice, where an ensemble must earn its cost as `rank_ensembles` has it."""
+        cost = min(0.01, (1 - self.accuracies.max()) / 4)
+        best = max(self.accuracies.max(), self.best_triple - cost)
+        return best - (self.accuracy(members) - cost * (len(members) > 1)) <= 0.01
+
+    def rows(self, rows: np.ndarray) -> "Pool":
+        return Pool(self.name, self.votes[:, rows], self.truth[rows])
+
+
+def real(shared: Path) -> list[Pool]:
+    return [public(shared, name) for name in PUBLIC] + [trained(shared, name) for name in TRAINED_ON]
 
 
 def public(shared: Path, name: str) -> Pool:
@@ -113,20 +144,49 @@ def simulated(name: str, accuracies: np.ndarray, *, classes: int, correlation: f
     )
 
 
-def simulations() -> Iterator[Pool]:
-    good = np.linspace(0.7, 0.92, 12)
+def checkpoints(votes: np.ndarray, count: int, noise: float, seed: int = 0) -> np.ndarray:
+    """Near copies of one member, each of which changes its answer on a share `noise` of the samples."""
+    rng, classes = np.random.default_rng(seed), votes.max() + 1
+    changed = (votes + rng.integers(1, classes, size=(count, len(votes)))) % classes
+    return np.where(rng.random(changed.shape) < noise, changed, votes)
+
+
+def with_checkpoints(pool: Pool, count: int) -> Pool:
+    """The three best members, outnumbered by checkpoints of the one that is nearest to ten points worse."""
+    order = np.argsort(-pool.accuracies)
+    weak = order[3:][np.abs(pool.accuracies[order[3:]] - pool.accuracies.max() + 0.1).argmin()]
+    return Pool(
+        pool.name, np.vstack([pool.votes[order[:3]], checkpoints(pool.votes[weak], count, 0.016)]), pool.truth
+    )
+
+
+def families() -> Iterator[Pool]:
+    """Simulated pools, each of a shape that can mislead a consensus."""
+    good, rng = np.linspace(0.7, 0.92, 12), np.random.default_rng(0)
     for classes in (2, 10):
-        chance = 1 / classes
-        kinds = {
-            "independent": (good, 0.0),
-            "correlated": (good, 0.5),
-            "weak": (np.linspace(0.55, 0.7, 12), 0.0),
-            "junk": (np.r_[good[::2], [chance] * 4, [chance / 3] * 2], 0.0),
+        plain = simulated(
+            "", np.array([0.93, 0.92, 0.9, 0.83, 0.8]), classes=classes, correlation=0.4, seed=1
+        )
+        linked = simulated("", good, classes=classes, correlation=0.6, seed=2)
+        votes, truth = plain.votes, plain.truth
+        myth = np.where(rng.random(len(truth)) < 0.15, (linked.truth + 1) % classes, linked.truth)
+        common = (linked.truth == 0) | (rng.random(len(truth)) < 0.15 / (classes - 1))
+        shapes = {
+            "independent": simulated("", good, classes=classes, correlation=0, seed=0),
+            "correlated": linked,
+            "checkpoints": Pool("", np.vstack([votes[:3], checkpoints(votes[3], 5, 0.016)]), truth),
+            "two camps": Pool(
+                "", np.vstack([checkpoints(votes[0], 4, 0.02), checkpoints(votes[4], 5, 0.02, 1)]), truth
+            ),
+            "inverted": Pool(
+                "", np.vstack([linked.votes[::2], (linked.votes[1::4] + 1) % classes]), linked.truth
+            ),
+            "imbalanced": linked.rows(np.flatnonzero(common)),
+            "wrong together": Pool("", linked.votes, myth),
         }
-        for seed, (kind, (accuracies, correlation)) in enumerate(kinds.items()):
-            yield simulated(
-                f"{kind}-{classes}", accuracies, classes=classes, correlation=correlation, seed=seed
-            )
+        yield from (
+            Pool(f"{shape}, {classes} classes", pool.votes, pool.truth) for shape, pool in shapes.items()
+        )
 
 
 def vote_accuracy(votes: np.ndarray, truth: np.ndarray) -> float:
@@ -180,3 +240,20 @@ def _gradient_embedding(images: np.ndarray) -> np.ndarray:
         [hog(gaussian_filter(image.mean(axis=2), 1), cells_per_block=(2, 2)) for image in images]
     )
     return PCA(128, svd_solver="full").fit_transform(gradients) @ ortho_group.rvs(128, random_state=0)
+
+
+def ship(calibration: Calibration) -> None:
+    CALIBRATION_FILE.write_text(json.dumps(asdict(calibration), indent=2) + "\n")
+    shipped.cache_clear()
+
+
+def save(name: str, rows: list[dict]) -> None:
+    """Print a table of results, and keep it."""
+    columns = {
+        key: [row.get(key) for row in rows] for key in dict.fromkeys(key for row in rows for key in row)
+    }
+    rounded = {
+        key: [round(v, 4) if isinstance(v, float) else v for v in cells] for key, cells in columns.items()
+    }
+    write_csv(RESULTS / f"{name}.csv", rounded)
+    print((RESULTS / f"{name}.csv").read_text())

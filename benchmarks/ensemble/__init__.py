@@ -1,0 +1,1 @@
+"""How well `ensemble` chooses and estimates."""

@@ -1,0 +1,1 @@
+"""The combinatorial bound: what class sizes alone prove about mistakes."""

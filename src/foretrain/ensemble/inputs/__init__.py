@@ -1,0 +1,1 @@
+"""Predictions and labels, as users bring them."""
