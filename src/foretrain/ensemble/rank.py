@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from foretrain.core.arguments import as_path, checked_seed, choice, whole_number
 from foretrain.core.errors import InputError
 from foretrain.core.progress import Progress, silent
-from foretrain.core.result import LEVEL, Finding
+from foretrain.core.result import Finding
 from foretrain.core.text import listed
 from foretrain.ensemble.accuracy import Calibration, shipped
 from foretrain.ensemble.agreement import CONSTANT, UNINFORMATIVE
@@ -32,6 +32,7 @@ Members = tuple[int, ...]
 # An ensemble is worth having if it adds this much accuracy, or removes this share of the errors.
 _WORTHWHILE_GAIN = 0.01
 _WORTHWHILE_SHARE = 0.25
+_SETTLED = 0.95
 _RIVALS = 48
 _MOST_LISTED = 1500
 _MOST_SCORED = 8000
@@ -198,7 +199,7 @@ def _recommendation(pool: Pool, single: Member, ensemble: Ensemble, rivals: np.n
         losses = np.vstack([alone, together]).max(axis=0) - (together[0] if combine else alone[number])
         confidence = float(np.mean(losses <= _WORTHWHILE_GAIN))
     names, chosen = (ensemble.members, ensemble) if combine else ([single.name], single)
-    return Recommendation(names, chosen.accuracy, chosen.answered, confidence, (confidence or 0) >= LEVEL)
+    return Recommendation(names, chosen.accuracy, chosen.answered, confidence, (confidence or 0) >= _SETTLED)
 
 
 def _notes(pool: Pool, members: list[Member], size: int, by_bound: bool) -> Iterator[Finding]:
