@@ -22,7 +22,7 @@ NEEDS = {"predict": [[]], "train": ["regular"]}
     ],
 )
 def test_a_bad_seed_is_refused_before_any_work(name):
-    with pytest.raises(foretrain.InputError, match="The seed is -1"):
+    with pytest.raises(foretrain.InputError, match="`seed` cannot be -1"):
         getattr(foretrain, name)("absent", *NEEDS.get(name, []), seed=-1)
 
 

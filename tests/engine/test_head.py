@@ -26,7 +26,8 @@ def test_the_head_and_its_left_out_scores_are_scikit_learns_ridge(monkeypatch, c
     ):
         monkeypatch.setattr(head, name, value)
     features, labels = blobs(count, width)
-    found = solve(features, labels, 3, [width], balance=balance)
+    groups = np.minimum(np.arange(count), np.random.default_rng(0).integers(count, size=count))
+    found = solve(features, labels, 3, [width], groups=torch.from_numpy(groups), balance=balance)
 
     x, targets = features.double().numpy(), np.eye(3)[labels]
     weights = count / 3 / np.bincount(labels)[labels] if balance else np.ones(count)
@@ -36,7 +37,8 @@ def test_the_head_and_its_left_out_scores_are_scikit_learns_ridge(monkeypatch, c
         return Ridge(0.5).fit(x[rows], targets[rows], weights[rows]).predict(x)
 
     np.testing.assert_allclose(features @ found.weight.T + found.bias, predicted(np.arange(count)), atol=2e-3)
-    left_out = [predicted(np.arange(count) != row)[row] for row in range(count)]
+    left_out = [predicted(groups != groups[row])[row] for row in found.scored.tolist()]
+    assert len(left_out) == count
     np.testing.assert_allclose(found.left_out, left_out, atol=2e-3)
 
 
@@ -52,3 +54,14 @@ def test_constant_features_and_an_absent_class_give_finite_logits():
     found = solve(torch.ones(6, 4), torch.tensor([0, 0, 0, 0, 2, 2]), 3, [2, 2])
     assert (torch.ones(4) @ found.weight.T + found.bias).argmax() == 0
     assert found.left_out.isfinite().all()
+
+
+def test_many_classes_are_calibrated_too():
+    random = torch.Generator().manual_seed(0)
+    labels = torch.arange(3000) % 300
+    features = 0.7 * torch.randn(300, 64, generator=random)[labels] + torch.randn(3000, 64, generator=random)
+    found = solve(features[:2100], labels[:2100], 300, [64])
+    confidence, predictions = (features[2100:] @ found.weight.T + found.bias).softmax(1).max(1)
+    assert float(confidence.mean()) == pytest.approx(
+        float((predictions == labels[2100:]).float().mean()), abs=0.07
+    )

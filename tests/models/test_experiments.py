@@ -16,7 +16,11 @@ def short_runs_and_a_fixed_forecast(monkeypatch):
     def estimate(data, **options):
         dataset = foretrain.load(data).summary
         return SimpleNamespace(
-            accuracy=Interval(0.9, 0.85, 0.94), probe_accuracy=0.8, majority_rate=1 / 3, dataset=dataset
+            accuracy=Interval(0.9, 0.85, 0.94),
+            probe_accuracy=0.8,
+            majority_rate=1 / 3,
+            leaked=0,
+            dataset=dataset,
         )
 
     for module in "forecast.estimate", "models.train", "models.experiments":

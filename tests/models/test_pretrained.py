@@ -185,6 +185,13 @@ def test_bad_requests_are_refused(command, stripes, random_weights, tmp_path, wo
     assert (code, cause in error) == (2, True), error
 
 
+def test_weights_with_no_norm_statistics_are_refused(stripes, random_weights, tmp_path):
+    state = safetensors.torch.load_file(random_weights(CONV))
+    safetensors.torch.save_file({key: state[key] for key in state if "running" not in key}, tmp_path / "w")
+    with pytest.raises(foretrain.InputError, match=r"lacks .*running_"):
+        foretrain.train(stripes, f"timm:{CONV}@64", weights=tmp_path / "w")
+
+
 def test_a_hub_that_never_answers_gives_one_message(command, tmp_path, monkeypatch):
     monkeypatch.setattr("foretrain.nets.pretrained._downloaded", lambda name: None)
     monkeypatch.setattr("foretrain.nets.pretrained._ANSWER_SECONDS", 0.2)

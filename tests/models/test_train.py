@@ -68,9 +68,9 @@ def test_the_probe_is_kept_only_if_it_wins_on_training_rows(folder, architecture
     seen = []
     fit = Fitter.fit
 
-    def watched(fitter, data, plan, source, stage):
+    def watched(fitter, data, plan, source, stage, **options):
         seen.append((plan.net, len(data.train.labels), len(data.test.labels)))
-        return fit(fitter, data, plan, source, stage)
+        return fit(fitter, data, plan, source, stage, **options)
 
     monkeypatch.setattr(Fitter, "fit", watched)
     monkeypatch.setattr(
@@ -141,6 +141,13 @@ def test_a_net_that_needs_more_memory_than_is_free_is_refused_at_once(folder, mo
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=4e9))
     with pytest.raises(foretrain.InputError, match="GB of memory"):
         quick(folder, [{"op": "conv", "width": 3000}, {"op": "global_pool"}])
+
+
+def test_not_even_force_replaces_the_architecture_file(command, folder, architecture, tmp_path):
+    net = shutil.copy(architecture, tmp_path)
+    for words in ("train", folder, net, "--out", tmp_path / "m"), ("predict", folder, net):
+        assert command(*words, "--report", net, "--force")[0] == 2
+    assert Path(net).read_bytes() == architecture.read_bytes()
 
 
 def test_a_plain_module_is_refused_by_name(folder, tmp_path):

@@ -102,9 +102,11 @@ def _parameter(key: str) -> inspect.Parameter:
 
 
 def _paths(given: dict[str, Any]) -> list[Path]:
-    """The files that a command reads or writes beside its report."""
+    """The files that a command reads or writes beside its report. A net is text, since it may be a name."""
+    nets = [given.get("architecture"), *given.get("architectures", ())]
     values = [each for value in given.values() for each in (value if isinstance(value, list) else [value])]
-    return [value for value in values if isinstance(value, Path)]
+    paths = [value for value in values if isinstance(value, Path)] + [Path(net) for net in nets if net]
+    return paths
 
 
 def _show(result: "Result", as_json: bool, report: Output | None) -> None:

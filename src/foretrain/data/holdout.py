@@ -102,5 +102,9 @@ def hold_out_for_test(
 def hold_out_of(train: Split, seed: int, progress: Progress) -> NDArray[np.bool_]:
     """A mask of a fifth of each class, with copies and groups on one side. Empty where too few differ."""
     wanted = test_counts(np.bincount(train.labels, minlength=train.n_classes))
-    together = linked(copy_groups(train, progress), train.groups)
-    return hold_out(train.labels, together, wanted, np.random.default_rng(seed))
+    return hold_out(train.labels, together(train, progress), wanted, np.random.default_rng(seed))
+
+
+def together(split: Split, progress: Progress) -> Integers:
+    """A number that each row shares with its copies and its group."""
+    return linked(copy_groups(split, progress), split.groups)

@@ -153,8 +153,10 @@ def _migrated(data: Dataset, plan: Plan) -> Run | None:
     path = data_folder() / "references" / f"{plan.hashed(data.digest, plan.net)}.json"
     with suppress(OSError, LookupError, TypeError, msgspec.DecodeError):
         saved = msgspec.convert(msgspec.json.decode(path.read_bytes())["run"], ReferenceNet)
-        scored = len(without_leaks(data, keep=False, seed=plan.seed or 0, progress=silent)[0].test.labels)
-        run = finished(data, plan, "reference", scored, saved.test_accuracy)
+        fair = without_leaks(data, keep=False, seed=plan.seed or 0, progress=silent)[0]
+        if len(fair.train.labels) < len(data.train.labels):  # its score is of a test split that is unfit
+            return None
+        run = finished(data, plan, "reference", len(fair.test.labels), saved.test_accuracy)
         run = replace(run, timing=msgspec.convert(asdict(saved), Timing))
         try_to_add(run)
         return run

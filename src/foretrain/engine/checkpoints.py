@@ -55,7 +55,7 @@ def run_to_end(
 
 def _advance(training: Training, path: Path | None, progress: Progress, stage: str) -> None:
     # A GPU's dropout is seeded piece by piece, so pieces of one length keep a run the same wherever it stops.
-    piece = 200 if training.device.type == "cuda" else 5
+    piece = 200 if training.device.type == "cuda" and training.recipe.method == "scratch" else 5
     saved = time.monotonic()
     while training.done < training.steps:
         training.advance(piece, progress, stage)

@@ -83,11 +83,12 @@ def _freeze(net: Classifier) -> None:
     backbone: Any = net.backbone.requires_grad_()
     parameters = list(backbone.parameters())
     blank = parameters[0].new_zeros(1, 3, net.side, net.side)
-    matrices = set()
+    layers = [layer for layer in backbone.modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
+    matrices = {layer.weight for layer in layers if layer.weight.shape[1] > 1}
 
     def note(layer: Any, inputs: tuple[Tensor, ...]) -> None:
-        if 1 < layer.weight.shape[1] < inputs[0].numel():
-            matrices.add(layer.weight)
+        if inputs[0].numel() == layer.weight.shape[1]:  # one pooled vector
+            matrices.discard(layer.weight)
 
     def before(output: Tensor) -> set[Tensor]:
         gradients = torch.autograd.grad(output.sum(), parameters, allow_unused=True)
@@ -95,7 +96,6 @@ def _freeze(net: Classifier) -> None:
             parameter for parameter, found in zip(parameters, gradients, strict=True) if found is not None
         }
 
-    layers = [layer for layer in backbone.modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
     hooks = [layer.register_forward_pre_hook(note) for layer in layers]
     trained = before(backbone(blank))
     for hook in hooks:

@@ -206,7 +206,11 @@ def outputs(net: nn.Module, images: Images | Tensor, standardise: Standardiser) 
     device = standardise.device
     batch = batch_size(device, standardise.side)
     net.eval()
-    with mixed_precision(device, standardise.dtype):
+    # By default cuDNN rounds float32 inputs to ten bits.
+    exact = (
+        torch.backends.cudnn.flags(enabled=True, allow_tf32=False) if device.type == "cuda" else nullcontext()
+    )
+    with mixed_precision(device, standardise.dtype), exact:
         parts = [
             net(standardise(on_device(images[start : start + batch], device)))
             for start in range(0, len(images), batch)

@@ -64,7 +64,7 @@ def compare(
     from foretrain.core.parallel import run_jobs
 
     request = _request(effort, seed, device, pretrained, keep_leaked, False)
-    if isinstance(datasets, str | os.PathLike | Mapping | Dataset):
+    if isinstance(datasets, str | os.PathLike | Mapping | Dataset) or not isinstance(datasets, Iterable):
         raise InputError("compare takes a list of datasets. Give one, or call estimate.")
     if cluster and pretrained:
         raise InputError(

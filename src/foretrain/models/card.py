@@ -1,5 +1,6 @@
 """`model.json`, and where a model may be written. Nothing here imports torch, so refusals are quick."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,7 +41,7 @@ class Card(Plan):
 def model_folder(path: PathLike) -> Path:
     """A model is named by its folder, or by either file in it."""
     path = as_path("The model", path)
-    return path.parent if path.name in (CARD, WEIGHTS) and path.is_file() else path
+    return path.parent if path.name in (CARD, WEIGHTS) and os.path.isfile(path) else path  # noqa: PTH113 - Path's raises on a long name
 
 
 def read_card(path: PathLike) -> Card:

@@ -96,6 +96,7 @@ def load_model(path: PathLike, *, device: str | None = "cpu") -> Model:
         net.load_state_dict(safetensors.torch.load(weights), assign=True)
     except (RuntimeError, safetensors.SafetensorError) as error:
         raise InputError(f"The net in {folder / CARD} does not fit its weights. {remedy}") from error
+    net.train()  # clears what some timm nets cached from their random weights
     return Model(net, card).to(pick_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 

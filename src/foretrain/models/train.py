@@ -29,7 +29,7 @@ _PROBE, _PROBE_EPOCHS = Named("deep-normalized"), 10
 
 @dataclass(frozen=True)
 class ProbeContest:
-    """Both nets' accuracy on a part of train, after training on the rest."""
+    """Both nets' accuracy on a part of train, after training on the rest. With `balance`, it is balanced."""
 
     net_accuracy: float
     probe_accuracy: float
@@ -95,7 +95,7 @@ def train(
     """
     seed = checked_seed(seed)
     if out is not None:
-        model_files(out, inputs=[data, weights], force=force)
+        model_files(out, inputs=[data, weights, architecture], force=force)
     net = read_net(architecture, weights)
     chosen = read_recipe(net, method, recipe)
     steps, epochs = read_length(chosen, steps, epochs)
@@ -182,7 +182,9 @@ def _forecast(
 
 def _probe_plan(data: Dataset, rival: Plan) -> Plan:
     steps = steps_for_epochs(_PROBE_EPOCHS, len(data.train.labels), PAPER)
-    return replace(rival, network=_PROBE, recipe=PAPER.name, steps=steps)
+    return replace(
+        rival, network=_PROBE, recipe=PAPER.name + "+balance" * rival.settings.balance, steps=steps
+    )
 
 
 def _contest(data: Dataset, plan: Plan, fitter: Fitter, checkpoints: ExitStack) -> ProbeContest | None:
@@ -191,13 +193,13 @@ def _contest(data: Dataset, plan: Plan, fitter: Fitter, checkpoints: ExitStack) 
     if not held.any():
         return None
     part = replace(data, train=data.train.subset(~held), test=data.train.subset(held))
-    net, probe = (
-        checkpoints.enter_context(
-            fitter.fit(part, each, "train", f"Trying the {name} on held-out images")
-        ).run
-        for name, each in (("net", plan), ("probe", _probe_plan(part, plan)))
-    )
-    return ProbeContest(net.accuracy, probe.accuracy, net.n_test)
+    scores = []
+    for name, each in ("net", plan), ("probe", _probe_plan(part, plan)):
+        stage = f"Trying the {name} on held-out images"
+        fitted = checkpoints.enter_context(fitter.fit(part, each, "train", stage, keep_leaked=True))
+        balanced = measure(part.test.labels, fitted.predictions, data.classes).balanced_accuracy
+        scores.append(balanced if plan.settings.balance else fitted.run.accuracy)
+    return ProbeContest(scores[0], scores[1], int(held.sum()))
 
 
 def _model(data: Dataset, plan: Plan, fitted: Fitted) -> Model:

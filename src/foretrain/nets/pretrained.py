@@ -13,6 +13,7 @@ from foretrain.core.errors import InputError
 from foretrain.core.text import listed
 
 _LARGEST_DEFAULT_SIDE = 224
+_RESIZABLE = "vit_", "deit", "eva", "beit", "swin"
 _ANSWER_SECONDS = 4
 _MOST_DEPTH_FEATURES = 9216  # solving the head takes time in the cube of their number
 _LEAST_VARIANCE = 1e-12  # keeps the gradient of a flat channel's deviation finite
@@ -102,8 +103,19 @@ def full_name(name: str, *, published: bool) -> str:
 
 
 def native_side(name: str) -> int:
-    """The size that the net was trained at, but no more than is usual."""
-    return min(_LARGEST_DEFAULT_SIDE, _settings(name).input_size[-1])
+    """The size that the net was trained at, but no more than is usual if it can take less."""
+    native = _settings(name).input_size[-1]
+    if native > _LARGEST_DEFAULT_SIDE and _takes_any_side(name):
+        return _LARGEST_DEFAULT_SIDE
+    return native
+
+
+def _takes_any_side(name: str) -> bool:
+    """Of the nets that are built for one size, only these families resize their pretrained weights."""
+    settings = _settings(name)
+    if settings.fixed_input_size:
+        return name.startswith(_RESIZABLE)
+    return max(settings.min_input_size or [0]) <= _LARGEST_DEFAULT_SIDE
 
 
 def pixel_statistics(name: str) -> tuple[tuple[float, ...], tuple[float, ...]]:
@@ -118,26 +130,43 @@ def create_backbone(name: str, side: int, weights: Path | None = None, *, headle
         raise InputError(f"This version of timm has no net named {name!r}. Upgrade timm.")
     if not weights:
         name = name.split(".")[0] if name not in timm.list_pretrained() else name  # a tag may be retired
-    options: dict[str, Any] = {"num_classes": 0} if headless else {}
+    options: dict[str, Any] = {}
     if _settings(name).fixed_input_size:
         options["img_size"] = side
+    if name.startswith("fbnetc_100"):
+        options["bn_eps"] = (
+            1e-3  # timm sets it only when it loads weights, and a saved model is built without
+        )
     state = _read_weights(weights) if weights else {}
-    names = set(state)
-    try:
+
+    def create(**more: Any) -> Any:
+        overlay = {"state_dict": dict(state)}
         with torch.random.fork_rng([]):
-            net = timm.create_model(
-                name, pretrained=bool(state), pretrained_cfg_overlay={"state_dict": state}, **options
+            return timm.create_model(
+                name, pretrained=bool(weights), pretrained_cfg_overlay=overlay, **options, **more
             )
+
+    try:
+        net = create(num_classes=0) if headless else create()
     except (RuntimeError, AssertionError, LookupError, ValueError) as error:
         if not weights:
             raise _wrong_side(side, error) from error
-        raise InputError(f"{name} cannot be built at {side} px from {weights}: {str(error)[:200]}") from error
-    # timm would leave what a file lacks at random, and say nothing.
-    missing = [key for key, _ in net.named_parameters() if key not in names]
-    if weights and missing and weights != _downloaded(name):  # timm renames the keys of some published files
         raise InputError(
-            f"{weights} does not fit {name}: it lacks {listed(missing, 3)}. Give that net's weights."
-        )
+            f"{name} cannot be built at {side} px from {weights}: {str(error)[:200]}. Check that the weights "
+            f"are this net's, or try its own size, @{_settings(name).input_size[-1]}."
+        ) from error
+    # Without its head, timm leaves what a file lacks at random. With it, timm is strict, after renaming keys.
+    missing = [
+        key for key, tensor in net.state_dict().items() if key not in state and tensor.is_floating_point()
+    ]
+    if weights and missing:
+        try:
+            create()
+        except RuntimeError as error:
+            raise InputError(
+                f"{weights} does not fit {name}: it lacks {listed(missing, 3)}. Give that net's weights."
+            ) from error
+    net.pretrained_cfg.pop("state_dict", None)  # a second copy of every weight
     return net.eval()
 
 
@@ -179,7 +208,7 @@ def _settings(name: str) -> Any:
 
 def _read_weights(path: Path) -> dict[str, Tensor]:
     try:
-        return safetensors.torch.load_file(path)
+        return safetensors.torch.load(path.read_bytes())
     except (OSError, safetensors.SafetensorError) as error:
         raise InputError(
             f"{path} is not a whole safetensors file ({error}). foretrain reads no pickled weights: convert "

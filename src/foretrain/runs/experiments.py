@@ -99,7 +99,7 @@ def import_experiments(path: PathLike) -> ExperimentTransfer:
 
 def remove_experiments(ids: Sequence[str]) -> ExperimentTransfer:
     """Take runs of the user's own out of the database."""
-    ids = [ids] if isinstance(ids, str) else ids
+    ids = [ids] if isinstance(ids, str) or not isinstance(ids, Iterable) else list(ids)
     mine = {run.id: run for run in own_runs()}
     if unknown := [key for key in ids if key not in mine]:
         raise InputError(

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from foretrain.core.progress import Progress, silent
 from foretrain.data.dataset import Dataset
+from foretrain.data.holdout import together
 from foretrain.data.leaks import without_leaks
 from foretrain.engine.batches import Examples, Standardisation, Standardiser
 from foretrain.engine.checkpoints import run_to_end
@@ -131,6 +132,7 @@ class Fitter:
             torch.from_numpy(labels),
             classes,
             net.widths,
+            groups=torch.from_numpy(together(data.train, self.progress)),
             balance=recipe.balance,
             tuned=plan.steps > 0,
         )
