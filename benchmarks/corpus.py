@@ -14,6 +14,8 @@ from foretrain.data.dataset import Dataset, Split
 from foretrain.data.load import load
 
 RESULTS = Path(__file__).parent / "results"
+DOCS = Path(__file__).parents[1] / "docs"
+FIGURES = DOCS / "figures"
 EXTRA = RESULTS / "extra"  # further tasks on the same datasets, laid out like the corpus
 
 
@@ -49,7 +51,7 @@ def rewrite_table(page: str, name: str, rows: Sequence[Sequence[str]]) -> None:
     """Replaces the table after `<!-- name -->` in a page of docs/. The first row names the columns."""
     header, *body = (f"| {' | '.join(row)} |" for row in rows)
     table = "\n".join([f"<!-- {name} -->\n", header, "|---" * len(rows[0]) + "|", *body, "\n<!-- end -->"])
-    path = Path(__file__).parents[1] / "docs" / page
+    path = DOCS / page
     path.write_text(
         re.sub(f"<!-- {name} -->.*?<!-- end -->", lambda _: table, path.read_text(), flags=re.DOTALL)
     )

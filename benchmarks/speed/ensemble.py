@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.ensemble.embeddings import real_accuracies, ten_learners
-from benchmarks.ensemble.pools import dawid_skene, embedded, public, simulated
+from benchmarks.accuracy.ensemble.embeddings import real_accuracies, ten_learners
+from benchmarks.accuracy.ensemble.pools import dawid_skene, embedded, public, simulated
 from benchmarks.speed.cases import Case, command, timed
 from foretrain import combinatorial_bound, rank_ensembles
 from foretrain.core.tables import write_csv

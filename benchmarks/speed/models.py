@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import foretrain
-from benchmarks.paper_baselines import stock_epoch_seconds
+from benchmarks.papers.baselines import stock_epoch_seconds
 from benchmarks.speed.cases import Case, command, timed
 from foretrain.engine.flips import flipping_helps
 

@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import silhouette_score
 
 import foretrain
-from benchmarks import paper_baselines as baselines
+from benchmarks.papers import baselines
 from benchmarks.speed.cases import Case, command, timed
 from foretrain.data.dataset import Dataset
 

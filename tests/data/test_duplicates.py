@@ -8,7 +8,7 @@ from scipy import ndimage
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from benchmarks.augmenting import CORNERS, augmented
+from benchmarks.accuracy.augmenting import CORNERS, augmented
 from foretrain import check, load
 from foretrain.data.dataset import Split
 from foretrain.data.digits import digits

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 
-from benchmarks.augmenting import augmented
+from benchmarks.accuracy.augmenting import augmented
 from foretrain import load
 from foretrain.core.progress import silent
 from foretrain.data.leaks import without_leaks

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.ensemble.pools import simulated
+from benchmarks.accuracy.ensemble.pools import simulated
 
 
 @pytest.fixture(scope="session")

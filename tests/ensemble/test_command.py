@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.ensemble.pools import simulated
+from benchmarks.accuracy.ensemble.pools import simulated
 from foretrain import InputError, rank_ensembles
 from foretrain.core.tables import read_table, write_csv
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from benchmarks.ensemble.embeddings import numbers, real_accuracies
+from benchmarks.accuracy.ensemble.embeddings import numbers, real_accuracies
 from foretrain import InputError, rank_ensembles
 from foretrain.core.tables import write_csv
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from benchmarks.ensemble.pools import simulated
+from benchmarks.accuracy.ensemble.pools import simulated
 from foretrain import InputError, rank_ensembles
 from foretrain.core.tables import write_csv
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.ensemble.pools import Pool, simulated, vote_accuracy
+from benchmarks.accuracy.ensemble.pools import Pool, simulated, vote_accuracy
 from foretrain import InputError, rank_ensembles
 from foretrain.core.result import wilson
 from foretrain.core.tables import write_csv

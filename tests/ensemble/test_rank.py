@@ -4,7 +4,7 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks.ensemble.pools import checkpoints, families, simulated, vote_accuracy
+from benchmarks.accuracy.ensemble.pools import checkpoints, families, simulated, vote_accuracy
 from foretrain import InputError, rank_ensembles
 from foretrain.ensemble import rank, votes
 from foretrain.ensemble.votes import VoteMatrix

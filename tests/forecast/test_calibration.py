@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 from sklearn.linear_model import Ridge
 
-from benchmarks.forecast import SIGNALS
-from benchmarks.forecast_fitting import Problem
+from benchmarks.fitting.forecast import SIGNALS
+from benchmarks.fitting.forecast_fitting import Problem
 from foretrain.forecast.calibration import Signals, grown, shipped
 from foretrain.forecast.efforts import EFFORTS
 

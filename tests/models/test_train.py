@@ -129,12 +129,13 @@ def test_a_net_too_large_for_memory_is_refused(folder):
 
 
 def test_the_command_prints_json(command, folder, architecture, tmp_path):
-    words = "--epochs", "3", "--no-flip", "--no-forecast", "--json", "--report", tmp_path / "r.html"
+    words = "--epochs", "3", "--no-flip", "--no-forecast", "--json", "--report", tmp_path / "m" / "r.html"
     code, out, _ = command("train", folder, architecture, "--out", tmp_path / "m", *words)
     result = json.loads(out)
     assert (code, result["steps"], result["flip"]) == (0, 3, False)
     assert result["dataset"] == {"classes": 3, "n_train": 30, "n_test": 12}
-    assert "<svg" in (tmp_path / "r.html").read_text()
+    assert "<svg" in (tmp_path / "m" / "r.html").read_text()
+    assert command("train", folder, architecture, "--out", tmp_path / "m", *words)[0] == 0
 
 
 def test_a_net_that_needs_more_memory_than_is_free_is_refused_at_once(folder, monkeypatch):

@@ -106,6 +106,11 @@ def _paths(given: dict[str, Any]) -> list[Path]:
     nets = [given.get("architecture"), *given.get("architectures", ())]
     values = [each for value in given.values() for each in (value if isinstance(value, list) else [value])]
     paths = [value for value in values if isinstance(value, Path)] + [Path(net) for net in nets if net]
+    if "architecture" in given:  # `train` writes two files, and a report may lie beside them
+        from foretrain.models.card import CARD, WEIGHTS
+
+        paths.remove(given["out"])
+        paths += [given["out"] / CARD, given["out"] / WEIGHTS]
     return paths
 
 

@@ -31,7 +31,7 @@ _HEDGE = 0.5  # the share of the beliefs that stays with Dawid and Skene
 
 @dataclass(frozen=True)
 class Calibration:
-    """The fitted constants, which `benchmarks.ensemble` rebuilds."""
+    """The fitted constants, which `benchmarks.accuracy.ensemble` rebuilds."""
 
     errors_per_disagreement: float  # of the better members, when their errors are linked
     reach: float  # how far past a perfect member to extrapolate, in units of the best one's error

@@ -1,6 +1,6 @@
 """From a probe's signals to the accuracy of deep nets, now and with more data.
 
-`python -m benchmarks.forecast fit CORPUS` rebuilds calibration.json.
+`python -m benchmarks.fitting.forecast fit CORPUS` rebuilds calibration.json.
 """
 
 import math

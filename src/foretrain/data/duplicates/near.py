@@ -2,7 +2,7 @@
 
 Two images are near copies if their colours agree and their edges are far closer to each other than to the
 other images of the dataset. The second part matters: handwritten ones, solar cells and radio sources all look
-alike, and there only a much closer match means one picture. benchmarks/duplicates.py measures the rule.
+alike, and there only a much closer match means one picture.
 """
 
 from functools import cache

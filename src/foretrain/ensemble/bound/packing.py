@@ -112,10 +112,15 @@ def count_cells(outputs: Iterable[ArrayLike]) -> np.ndarray:
     """The sizes of the occupied cells, given one array of answers for each classifier."""
     keys: np.ndarray | None = None
     possible = 1
-    for output in map(np.asarray, outputs):
+    unfit = InputError("Each classifier needs one answer for each sample, and all the same samples.")
+    for answers in outputs:
+        try:
+            output = np.asarray(answers)
+        except ValueError:  # lists of several lengths
+            raise unfit from None
         keys = np.zeros(output.size, np.int64) if keys is None else keys
         if output.shape != keys.shape or not output.size:
-            raise InputError("Each classifier needs one answer for each sample, and all the same samples.")
+            raise unfit
         codes, count = _numbered(output)
         if possible * count > _MOST_KEYS:
             occupied, keys = np.unique(keys, return_inverse=True)

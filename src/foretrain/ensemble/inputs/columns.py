@@ -18,6 +18,7 @@ from foretrain.core.text import encodable, listed
 Kind = Literal["classes", "probabilities", "logits", "embeddings"]
 MOST_MEMBERS = 1000
 MOST_VOTES = 10**9
+MOST_ROWS = 50_000_000  # of one table
 INSPECTED_ROWS = 2000
 _ID_NAMES = (
     *("id", "task", "sampleid", "imageid", "itemid", "taskid", "uid", "sample", "item"),

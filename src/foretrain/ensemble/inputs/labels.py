@@ -14,6 +14,7 @@ from foretrain.core.tables import read_table
 from foretrain.core.text import listed
 from foretrain.ensemble.inputs.align import STRAY_MARKS, loosely
 from foretrain.ensemble.inputs.columns import (
+    MOST_ROWS,
     Coded,
     as_table,
     coded,
@@ -116,7 +117,7 @@ def _as_given(given: Any, ids: Sequence) -> tuple[str, list[str] | None, Coded]:
     if isinstance(given, str | os.PathLike):
         if (path := as_path("--labels", given)).suffix.lower() == ".npy":
             return str(path), None, coded(read_array(path).ravel())
-        return _from_table(str(path), read_table(path))
+        return _from_table(str(path), read_table(path, most_rows=MOST_ROWS))
     if isinstance(given, Sequence):
         return "`labels`", None, coded(np.fromiter(given, object))
     if not hasattr(given, "__array__"):

@@ -17,6 +17,7 @@ from foretrain.core.text import encodable
 from foretrain.ensemble.inputs.align import gather
 from foretrain.ensemble.inputs.columns import (
     INSPECTED_ROWS,
+    MOST_ROWS,
     Kind,
     Predictions,
     as_table,
@@ -89,7 +90,7 @@ def _from_file(
     name: str, path: Path, kind: Kind | None, alone: bool, findings: list[Finding]
 ) -> list[Predictions]:
     if path.suffix.lower() != ".npy":
-        return list(from_table(name, str(path), read_table(path), kind, alone, findings))
+        return list(from_table(name, str(path), read_table(path, most_rows=MOST_ROWS), kind, alone, findings))
     array = read_array(path)
     return _from_stack(str(path), array, kind) if alone else [_from_array(name, str(path), array, kind)]
 

@@ -1,7 +1,7 @@
-"""The paper's three accuracy predictors: python -m benchmarks.predictor_paper CORPUS
+"""The paper's three accuracy predictors: python -m benchmarks.papers.tapas CORPUS
 
 Each is a two-layer LSTM over a net's layers. They use the paper's difficulty number and not the forecast, so
-their left-out predictions are kept, for `benchmarks.predictor` to draw.
+their left-out predictions are kept, for `benchmarks.fitting.predictor` to draw.
 """
 
 import sys
@@ -14,7 +14,7 @@ import torch
 from torch import nn
 
 from benchmarks.corpus import RESULTS, read_rows
-from benchmarks.predictor_data import Measured, read_measured, write_table
+from benchmarks.fitting.predictor_data import Measured, read_measured, write_table
 from foretrain.nets.architecture import Architecture
 from foretrain.nets.cost import layer_cost
 from foretrain.nets.layers import IMAGE_SHAPE, Layer

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy.special import xlogy
 
-from benchmarks.ensemble.pools import PUBLIC, RESULTS, Pool, families, real, save, ship
+from benchmarks.accuracy.ensemble.pools import PUBLIC, RESULTS, Pool, families, real, save, ship
 from foretrain import rank_ensembles
 from foretrain.core.result import wilson
 from foretrain.core.tables import read_table

@@ -1,4 +1,4 @@
-"""Rebuilds the constants and figures of `ensemble`: `python -m benchmarks.ensemble SHARED [PART...]`.
+"""Rebuilds `ensemble`'s constants and figures: `python -m benchmarks.accuracy.ensemble SHARED [PART...]`.
 
 `unlabelled` and `labelled` refit the shipped constants, and judge each pool with constants fitted without it.
 `labelled` reads those that `unlabelled` kept. `embeddings` also redraws the paper's figures.
@@ -7,7 +7,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.ensemble import embeddings, labelled, unlabelled
+from benchmarks.accuracy.ensemble import embeddings, labelled, unlabelled
 
 PARTS = {"unlabelled": unlabelled.run, "labelled": labelled.run, "embeddings": embeddings.run}
 

@@ -1,4 +1,4 @@
-"""Sets the mirroring decision beside each task's `flip`: python -m benchmarks.mirroring CORPUS
+"""Sets the mirroring decision beside each task's `flip`: python -m benchmarks.accuracy.flips CORPUS
 
 Where they differ, and on two tasks that must not be mirrored, a small net is trained both ways.
 """

@@ -13,7 +13,8 @@ from matplotlib.figure import Figure
 from scipy.spatial.distance import cdist
 from scipy.stats import pearsonr, spearmanr
 
-from benchmarks.ensemble.pools import embedded, save
+from benchmarks.accuracy.ensemble.pools import embedded, save
+from benchmarks.corpus import FIGURES
 from foretrain import combinatorial_bound, rank_ensembles
 from foretrain.ensemble.bound.packing import count_cells
 from foretrain.ensemble.learners import (
@@ -26,7 +27,6 @@ from foretrain.ensemble.learners import (
 from foretrain.ensemble.results import Ensemble, Ranking
 
 DATASETS = ("faces", "omniglot", "mnist", "fashion-mnist")
-FIGURES = Path(__file__).parents[2] / "docs" / "figures"
 RECIPES = [
     *(("lines", dimensions) for dimensions in (8, 16, 32, 64)),
     *(("coordinates", dimensions) for dimensions in (8, 16, 32)),

@@ -15,11 +15,11 @@ import numpy as np
 from scipy.special import ndtri
 
 import foretrain
+from benchmarks.corpus import RESULTS
 from foretrain.core.files import cache_folder, replacing
 from foretrain.core.tables import read_table, write_csv
 from foretrain.ensemble.accuracy import CALIBRATION_FILE, Calibration, shipped
 
-RESULTS = Path(__file__).parents[1] / "results"
 PUBLIC = ("cifar10", "qnli", "emocontext", "cola", "rte", "sst2", "imagenet")
 TRAINED_ON = (
     "mnist",

@@ -1,19 +1,19 @@
 """Do the nets that search finds hold up when they are trained? Three steps, of which `train` wants a GPU:
 
-python -m benchmarks.search find CORPUS
-python -m benchmarks.search train CORPUS --device cuda [--out FILE]
-python -m benchmarks.search report CORPUS [--out FILE]
+python -m benchmarks.accuracy.search find CORPUS
+python -m benchmarks.accuracy.search train CORPUS --device cuda [--out FILE]
+python -m benchmarks.accuracy.search report CORPUS [--out FILE]
 
-Random nets are seldom near the front. Two steps measure more there, for `benchmarks.predictor` to fit to:
+Random nets are seldom near the front. Two steps measure more there, for the predictor to fit to:
 
-python -m benchmarks.search propose CORPUS
-python -m benchmarks.search explore CORPUS --device cuda [--out FILE]
+python -m benchmarks.accuracy.search propose CORPUS
+python -m benchmarks.accuracy.search explore CORPUS --device cuda [--out FILE]
 """
 
 import argparse
 from pathlib import Path
 
-from benchmarks.search_trials import EXPLORED, FOUND, PROPOSED, TRAINED
+from benchmarks.accuracy.search.trials import EXPLORED, FOUND, PROPOSED, TRAINED
 
 
 def main() -> None:
@@ -27,16 +27,16 @@ def main() -> None:
     given = parser.parse_args()
     # Each step imports its own needs, so that a bare GPU machine can run `train`.
     if given.step in ("find", "propose"):
-        from benchmarks.search_finding import find, propose
+        from benchmarks.accuracy.search.finding import find, propose
 
         (find if given.step == "find" else propose)(given.corpus)
     elif given.step in ("train", "explore"):
-        from benchmarks.search_training import train
+        from benchmarks.accuracy.search.training import train
 
         plan, out = (FOUND, TRAINED) if given.step == "train" else (PROPOSED, EXPLORED)
         train(given.corpus, plan, given.out or out, given.device, given.seconds, given.steps)
     else:
-        from benchmarks.search_report import report
+        from benchmarks.accuracy.search.report import report
 
         report(given.corpus, given.out or TRAINED)
 

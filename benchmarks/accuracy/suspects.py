@@ -1,6 +1,6 @@
 """How many of the first 50 suspects are wrong labels, with a tenth of the training labels changed at random.
 
-python -m benchmarks.suspects CORPUS
+python -m benchmarks.accuracy.suspects CORPUS
 """
 
 import sys

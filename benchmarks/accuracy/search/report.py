@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.accuracy.search.trials import FOUND, MAX_MACS, Trial, read_trials
 from benchmarks.corpus import RESULTS, read_tasks
-from benchmarks.predictor_data import read_measurements, write_table
-from benchmarks.search_trials import FOUND, MAX_MACS, Trial, read_trials
+from benchmarks.fitting.predictor_data import read_measurements, write_table
 from foretrain.engine.recipes import architecture_steps
 from foretrain.nets.architecture import parse_architecture
 from foretrain.nets.cost import cost

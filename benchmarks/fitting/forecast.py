@@ -1,7 +1,7 @@
 """Rebuilds the forecast's calibration, and prints how well it does on families that it has not seen.
 
-    python -m benchmarks.forecast measure CORPUS    # runs the probes; delete its file to start anew
-    python -m benchmarks.forecast fit CORPUS        # writes calibration.json and results/forecast.csv
+    python -m benchmarks.fitting.forecast measure CORPUS    # runs the probes; delete its file to start anew
+    python -m benchmarks.fitting.forecast fit CORPUS        # writes calibration.json and results/forecast.csv
 
 Each family is forecast by a calibration fitted wholly on the others, from one seed's probe, as a user's is.
 """
@@ -17,8 +17,8 @@ import msgspec
 import numpy as np
 
 from benchmarks.corpus import EXTRA, RESULTS, Task, read_lines, read_references, read_rows, read_tasks
-from benchmarks.forecast_fitting import Run, fit_calibration, fit_growth, nested_pairs
-from benchmarks.forecast_measuring import measure_task
+from benchmarks.fitting.forecast_fitting import Run, fit_calibration, fit_growth, nested_pairs
+from benchmarks.fitting.forecast_measuring import measure_task
 from foretrain.core.result import Interval
 from foretrain.forecast.calibration import SHIPPED, Calibration, Shipped, Signals, logit, share_of
 from foretrain.forecast.efforts import EFFORTS

@@ -76,7 +76,7 @@ def _milliseconds_for_128(data: Dataset, device: str, unit: str) -> Values:
 
     split = data.train.subset(slice(_TIMED_IMAGES))
     if unit in SCENARIOS:
-        from benchmarks.paper_baselines import stock_epoch_seconds
+        from benchmarks.papers.baselines import stock_epoch_seconds
 
         each = stock_epoch_seconds("deep-normalized", split, device=device, **SCENARIOS[unit]) / _TIMED_IMAGES
     else:

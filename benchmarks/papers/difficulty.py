@@ -1,7 +1,7 @@
 """Redoes the difficulty paper's Figures 6 to 10 and Table 6 on the corpus.
 
-    python -m benchmarks.paper measure CORPUS [--parts probes,frechet] [--device cuda] [--processes 4]
-    python -m benchmarks.paper report CORPUS
+    python -m benchmarks.papers.difficulty measure CORPUS [--parts A,B] [--device cuda] [--processes 4]
+    python -m benchmarks.papers.difficulty report CORPUS
 
 `measure` appends a line to paper.jsonl as each task of a part finishes, and skips the lines that are there.
 `report` fills in the tables and plots of docs/paper-results.md.
@@ -17,8 +17,8 @@ import traceback
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks.corpus import RESULTS, read_lines
-from benchmarks.paper_measures import PARTS, PARTS_WITHOUT_NETS, measure, units_of
+from benchmarks.corpus import DOCS, RESULTS, read_lines
+from benchmarks.papers.measures import PARTS, PARTS_WITHOUT_NETS, measure, units_of
 
 
 def _ready_device(part: str, wanted: str | None) -> tuple[str, str]:
@@ -74,14 +74,14 @@ def main() -> None:
     parser.add_argument("--device")
     parser.add_argument("--processes", type=int, default=1, help="leave at 1 for the times of `batches`")
     parser.add_argument("--out", type=Path, default=RESULTS, help="the folder of paper.jsonl")
-    parser.add_argument("--docs", type=Path, default=Path(__file__).parents[1] / "docs")
+    parser.add_argument("--docs", type=Path, default=DOCS)
     options = parser.parse_args()
     options.results = options.out / "paper.jsonl"
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
     if options.step == "measure":
         sys.exit(not _measure(options))
-    from benchmarks.paper_report import report
+    from benchmarks.papers.report import report
 
     report(read_lines(options.results), options.corpus, options.docs)
 

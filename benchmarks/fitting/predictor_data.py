@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import kendalltau
 
+from benchmarks.accuracy.search.trials import EXPLORED, read_trials
 from benchmarks.corpus import RESULTS, load_task, read_rows, read_tasks
-from benchmarks.search_trials import EXPLORED, read_trials
 from foretrain.core.progress import silent
 from foretrain.core.result import Interval
 from foretrain.data.dataset import DatasetSummary
@@ -22,7 +22,6 @@ from foretrain.netsearch.net_features import feature_matrix
 
 FORECASTS = RESULTS / "forecast.csv"
 BASELINES = RESULTS / "predictor_baselines.csv"
-FIGURES = Path(__file__).parents[1] / "docs" / "figures"
 
 
 @dataclass(frozen=True)

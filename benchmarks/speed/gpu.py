@@ -1,4 +1,4 @@
-"""The speed of training and of `estimate` on a GPU: python -m benchmarks.gpu CORPUS [--profile]"""
+"""The speed of training and of `estimate` on a GPU: python -m benchmarks.speed.gpu CORPUS [--profile]"""
 
 import argparse
 import time

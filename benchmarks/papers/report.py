@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.corpus import read_rows, read_tasks
-from benchmarks.paper_measures import BATCHES, EPOCHS, SCENARIOS
+from benchmarks.papers.measures import BATCHES, EPOCHS, SCENARIOS
 from foretrain.difficulty.score import INCEPTION_LAYERS, KMEANS_INPUTS, KMEANS_METRICS, SILHOUETTE_INPUTS
 from foretrain.nets.catalogue import CORPUS_NETS, PROBES
 from foretrain.nets.cost import cost

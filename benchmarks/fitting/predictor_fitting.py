@@ -5,7 +5,7 @@ import torch
 from scipy.optimize import minimize
 from torch.nn import functional
 
-from benchmarks.predictor_data import Measured
+from benchmarks.fitting.predictor_data import Measured
 from foretrain.core.result import LEVEL
 from foretrain.netsearch.dataset_features import Profile
 from foretrain.netsearch.predictor import (

@@ -3,7 +3,7 @@
 The corpus has one two-class task, one under 200 images and none with noisy labels; users bring all three.
 ResNet-20, seldom among the best three, is left out, so the reference is the mean of the other three.
 
-    python -m benchmarks.extra_references CORPUS
+    python -m benchmarks.fitting.extra_references CORPUS
 """
 
 import argparse

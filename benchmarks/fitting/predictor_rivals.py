@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 
-from benchmarks.predictor_data import Measured
+from benchmarks.fitting.predictor_data import Measured
 from foretrain.netsearch.predictor import floor_and_headroom, logit, sigmoid, traits
 
 REGRESSORS = {

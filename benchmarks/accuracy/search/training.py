@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
+from benchmarks.accuracy.search.trials import read_trials, write_trials
 from benchmarks.corpus import load_task, read_tasks
-from benchmarks.search_trials import read_trials, write_trials
 from foretrain.engine.batches import Examples
 from foretrain.engine.devices import pick_device
 from foretrain.engine.loop import Training, advance_together

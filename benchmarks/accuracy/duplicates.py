@@ -1,8 +1,8 @@
 """Measures the search for duplicates. Each part writes its table to benchmarks/results.
 
-python -m benchmarks.duplicates near CORPUS        what each corpus dataset holds, and planted near copies
-python -m benchmarks.duplicates augmented TASKS    planted augmented copies, beside a threshold on embeddings
-python -m benchmarks.duplicates forecast TASKS     forecasts of datasets that were augmented and then split
+python -m benchmarks.accuracy.duplicates near CORPUS        the corpus's own and planted near copies
+python -m benchmarks.accuracy.duplicates augmented TASKS    planted augmented copies, beside embeddings
+python -m benchmarks.accuracy.duplicates forecast TASKS     forecasts after augmenting and splitting
 
 TASKS holds NAME/{train,test}/CLASS/ folders of full-size images.
 """
@@ -17,13 +17,13 @@ import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
 import foretrain
-from benchmarks.augmenting import CORNERS, augmented
+from benchmarks.accuracy.augmenting import CORNERS, augmented
+from benchmarks.corpus import RESULTS
 from foretrain.core.progress import silent
 from foretrain.data.dataset import Dataset, Split
 from foretrain.data.duplicates.search import find_copies, leaked_rows
 from foretrain.data.leaks import without_leaks
 
-RESULTS = Path(__file__).parent / "results"
 PLANTED = 300
 KNOWN = 600  # training images that the planted copies hide among
 LARGEST_SIDE = 160

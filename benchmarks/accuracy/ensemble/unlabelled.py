@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import mode
 
-from benchmarks.ensemble.pools import Pool, families, real, save, ship, with_checkpoints
+from benchmarks.accuracy.ensemble.pools import Pool, families, real, save, ship, with_checkpoints
 from foretrain import rank_ensembles
 from foretrain.ensemble.accuracy import Calibration, angle, noise, shipped
 

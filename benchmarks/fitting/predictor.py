@@ -1,4 +1,4 @@
-"""Refits the shipped predictor, and redoes its tables and figures: python -m benchmarks.predictor CORPUS
+"""Refits the shipped predictor and redoes its figures: python -m benchmarks.fitting.predictor CORPUS
 
 Run it again whenever results/forecast.csv changes. Every figure is on runs whose dataset family and
 architecture the model had not seen, with the forecast that was made without that family.
@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks import predictor_paper
-from benchmarks.corpus import RESULTS, read_rows
-from benchmarks.predictor_data import FIGURES, Measured, read_measured, write_baselines, write_table
-from benchmarks.predictor_fitting import fit_all
-from benchmarks.predictor_rivals import REGRESSORS, rank_pairs, regress
+from benchmarks.corpus import FIGURES, RESULTS, read_rows
+from benchmarks.fitting.predictor_data import Measured, read_measured, write_baselines, write_table
+from benchmarks.fitting.predictor_fitting import fit_all
+from benchmarks.fitting.predictor_rivals import REGRESSORS, rank_pairs, regress
+from benchmarks.papers import tapas
 from foretrain.nets.cost import cost
 from foretrain.netsearch.predictor import SHIPPED, Model, Predictor
 from foretrain.netsearch.search import search_with
@@ -101,10 +101,8 @@ def main(corpus: Path) -> None:
         }
         for profile, rows in measured.by_task()
     ]
-    kept = read_rows(predictor_paper.PREDICTIONS)
-    panels = {
-        title: np.array([float(row[key]) for row in kept]) for key, title in predictor_paper.VARIANTS.items()
-    }
+    kept = read_rows(tapas.PREDICTIONS)
+    panels = {title: np.array([float(row[key]) for row in kept]) for key, title in tapas.VARIANTS.items()}
     panels["foretrain"] = after[0][:, 0]
     draw(measured, panels)
     draw_search(measured, models)

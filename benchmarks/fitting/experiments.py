@@ -1,4 +1,4 @@
-"""Rebuilds the runs that ship in the experiment database: python -m benchmarks.experiments CORPUS
+"""Rebuilds the runs that ship in the experiment database: python -m benchmarks.fitting.experiments CORPUS
 
 Each task's characterisation is its forecast with its own family left out, as a user's new dataset would get.
 """

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from benchmarks.predictor_data import read_measured
-from benchmarks.predictor_fitting import MEMBERS, fit_all, fit_model
-from benchmarks.search_trials import FOUND, MAX_MACS, PROPOSED, Trial, write_trials
+from benchmarks.accuracy.search.trials import FOUND, MAX_MACS, PROPOSED, Trial, write_trials
+from benchmarks.fitting.predictor_data import read_measured
+from benchmarks.fitting.predictor_fitting import MEMBERS, fit_all, fit_model
 from foretrain.engine.recipes import architecture_steps
 from foretrain.nets.catalogue import named_layers
 from foretrain.nets.cost import cost

@@ -1,0 +1,1 @@
+"""What the nets that `search` finds reach when they are trained."""

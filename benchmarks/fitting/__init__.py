@@ -1,0 +1,1 @@
+"""Rebuilds the files that ship in the package."""
