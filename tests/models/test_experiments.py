@@ -23,7 +23,7 @@ def short_runs_and_a_fixed_forecast(monkeypatch):
             dataset=dataset,
         )
 
-    for module in "forecast.estimate", "models.train", "models.experiments":
+    for module in "netsearch.search", "models.train", "models.experiments":
         monkeypatch.setattr(f"foretrain.{module}.estimate", estimate)
     for module in "runs.run", "engine.recipes", "models.experiments":
         monkeypatch.setattr(f"foretrain.{module}.architecture_steps", lambda n_train: 4)
@@ -90,7 +90,7 @@ def test_a_run_stopped_while_it_is_stored_is_not_trained_again(folder, monkeypat
 
 def test_train_estimates_once_without_the_cache(folder, architecture, monkeypatch):
     monkeypatch.setattr(
-        "foretrain.forecast.estimate.estimate", lambda *_, **__: pytest.fail("estimated again")
+        "foretrain.netsearch.search.estimate", lambda *_, **__: pytest.fail("estimated again")
     )
     assert foretrain.train(folder, architecture, cache=False).forecast
 
