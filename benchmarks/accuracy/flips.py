@@ -28,7 +28,7 @@ def main(corpus: Path) -> None:
                 row[column] = round(result.test_accuracy, 4)
             print(row, flush=True)
         rows.append(row)
-    write_csv(RESULTS / "mirroring.csv", {column: [row[column] for row in rows] for column in rows[0]})
+    write_csv(RESULTS / "flips.csv", {column: [row[column] for row in rows] for column in rows[0]})
     for flip in True, False:
         agreed = [row["decided"] == flip for row in rows if row["flip"] == flip]
         print(f"flip={flip}: agreed on {sum(agreed)} of {len(agreed)} tasks")
