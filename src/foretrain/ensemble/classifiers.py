@@ -29,6 +29,7 @@ _ENOUGH_VOTERS = 4
 _UNINFORMATIVE_VOICE = 0.05
 _CAMP_MARGIN = 0.05
 _AT_ONCE = 48
+_PRIOR_DISPUTES = 16  # what the votes alone say about who wins a dispute is worth so many labels
 _UNLABELLED_WIDTH = 3 * DRAWS  # more of them would cost time, and add far less than the model is unsure of
 _SETTLE = "A few labels would settle it: run again with --to-label 20."
 
@@ -88,16 +89,28 @@ class Classifiers:
         silent = self.votes.votes == ABSTAINED
         return intervals, np.array([1 - silent[members].all(axis=0).mean() for members in ensembles])
 
-    def possible_scores(self, ensembles: np.ndarray) -> np.ndarray:
-        """(ensembles, DRAWS): `score` under each of the truths that fit the labels."""
-        return np.vstack([self._possible(choices) for choices in self._choices(ensembles)])
+    def possible_leads(self, ensembles: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """(members + ensembles, DRAWS): their `score` less that of `chosen`, under truths that fit the labels.
+
+        The model may be wrong about who wins where two differ, by as much as the labels there leave open.
+        """
+        matrix, own = self.matrix, self.matrix.wins(chosen[None])
+        differences = np.vstack([matrix.chosen, *self._choices(ensembles)]) - own
+        disputed = matrix.per_sample(np.abs(differences), np.maximum) * matrix.repeats
+        known = self.labels[matrix.samples] >= 0
+        doubt = (disputed @ ~known) / np.sqrt(disputed @ known + _PRIOR_DISPUTES) / matrix.row_count
+        errors = np.random.default_rng(self.seed).normal(size=(len(differences), DRAWS))
+        return self._possible(differences) + doubt[:, None] * errors
 
     @cached_property
     def possible_member_scores(self) -> np.ndarray:
         return self._possible(self.matrix.chosen)
 
-    def to_label(self, count: int, ensembles: np.ndarray) -> list:
-        """Samples that set the leading members apart, and the leading `ensembles`. Skipped ones come last."""
+    def to_label(self, count: int, ensembles: np.ndarray, *, at_random: bool) -> list:
+        """Samples that set the leading members apart, and the leading `ensembles`. Skipped ones come last.
+
+        Once the choice is made, samples taken `at_random` measure its accuracy better.
+        """
         rows = self.votes.answered_rows()
         rows = rows[self.labels[rows] < 0]
         if count > len(rows):
@@ -109,7 +122,8 @@ class Classifiers:
         gains[self.matrix.samples] += contested(self.matrix, beliefs, wins, self._possible(wins))
         rng, skipped = np.random.default_rng([self.seed, self.labelled]), self.labels[rows] == SKIPPED
         fresh = rows[~skipped]
-        order = np.r_[fresh[labelling_order(gains[fresh], self.labelled, rng)], rows[skipped]]
+        places = rng.permutation(len(fresh)) if at_random else labelling_order(gains[fresh], self.labelled, rng)
+        order = np.r_[fresh[places], rows[skipped]]
         return [self.ids[row] for row in order[:count]]
 
     def write(self, members: Sequence[int], path: os.PathLike[str]) -> None:

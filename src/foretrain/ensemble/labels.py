@@ -5,6 +5,7 @@ beliefs. Such a model does not care how samples came to be labelled, as long as 
 earlier labels. So asked-for and random labels mix freely, in any order and in any number of rounds.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,8 @@ _MOST_LEADERS = 32
 _MOST_CLASS_TERMS = 10
 _DISSENT = 3  # how fast a sample stops being unanimous, for each strong member that differs
 _FEW = 0.08  # in a large pool, it stays unanimous until about this share of the crowd differs
+_LEADING = 4  # about so many members count as the leading ones
+_UNITY = 8  # how fast they stop being united as some differ
 _RANDOM_EVERY = 5
 _SHARPNESS_OF_ASKING = 3  # samples are drawn by this power of their gain
 _TIE = 0.003  # rivals this near in accuracy share the chance of being the best
@@ -32,15 +35,23 @@ _FLATTENING = 0.25  # the share of its say on contested samples that the crowd l
 _SHARED_MISTAKES = np.array([[0.35, 0, 2, 1, 2.5], [0.55, 0, 0, 0, 0.3], [0.1, 0, -0.5, -0.5, -1.7]])
 # The spread around each of those.
 _MEMBER_SPREAD = 0.9  # shared among all the members
-_CROWD_SPREAD = (0.25, 0.7, 0.5, 0.9)
+_CROWD_SPREAD = (0.25, 0.7, 0.5, 0.9, 1.0)
 _CLASS_SPREAD = 0.4
 # Third, all that may be far off. Labels that contradict it then pick the prior that is so many times looser.
 _LOOSENING = 3
 _FAR_OFF = 0.05  # the chance of that
 _FLOOR = 0.02  # the share of samples on which the votes say nothing, for each unit of discord
 
-_Mixture = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""The components' centres, their log chances up to a constant, and the covariance that they share."""
+
+@dataclass(frozen=True)
+class _Mixture:
+    """Normal components that share a covariance."""
+
+    modes: np.ndarray
+    evidence: np.ndarray  # each one's log chance, up to a constant
+    covariance: np.ndarray
+    # The true log density, up to a constant, of some coefficients in the given components.
+    log_density: Callable[[np.ndarray, np.ndarray], np.ndarray] = lambda _, components: 0.0 * components
 
 
 @dataclass(frozen=True)
@@ -59,7 +70,9 @@ class _Design:
     terms: np.ndarray  # (terms, options)
 
     @classmethod
-    def of(cls, matrix: VoteMatrix, estimate: Estimate, voice: np.ndarray, strength: np.ndarray) -> "_Design":
+    def of(
+        cls, matrix: VoteMatrix, estimate: Estimate, voice: np.ndarray, strength: np.ndarray, leading: np.ndarray
+    ) -> "_Design":
         prior = estimate.consensus.prior
         offered = prior.astype(np.float32)[matrix.answers]
         floor = _FLOOR * estimate.discord + 1e-3
@@ -78,7 +91,10 @@ class _Design:
         united = np.maximum(np.exp(-_DISSENT * dissent), nearly_all) * crowd
         split = 1 - matrix.per_option(matrix.per_sample(united))
         classes = matrix.answers == np.argsort(-prior)[:_MOST_CLASS_TERMS, None]
-        crowd_terms = [odds * split, split, crowd * split, united]
+        # Samples are asked for because the leading members differ on them, so the model must see that too.
+        leaders = leading.astype(np.float32) @ matrix.chosen
+        leaders /= matrix.per_option(matrix.per_sample(leaders))
+        crowd_terms = [odds * split, split, crowd * split, united, leaders**_UNITY]
         terms = np.vstack([members, *crowd_terms, classes * (1 + split) / 2], dtype=np.float32)
         return cls(matrix, prior, odds - np.log(offered / unchosen), terms)
 
@@ -104,14 +120,16 @@ def infer(
     errors = 1 - matrix.member_accuracies(_label_free(matrix, estimate)) + 1e-3
     skill = errors.min() / errors
     merit = np.log(voice) - 0.5 / skill  # each one's log chance of leading
-    design = _Design.of(matrix, estimate, voice, skill**3)
+    truth = None if labelled is None else _truth(labelled, labels)
+    hopeful = np.argsort(-merit - (0 if labelled is None else labelled.chosen @ (truth - 0.5)))
+    leading = np.exp(-hopeful.argsort() / min(_LEADING, len(voice) / 5)) + 1e-6
+    design = _Design.of(matrix, estimate, voice, skill**3, leading)
     spread = np.r_[_MEMBER_SPREAD * np.sqrt(voice * skill / (voice @ skill)), _CROWD_SPREAD]
     spread = np.pad(spread, (0, len(design.terms) - len(spread)), constant_values=_CLASS_SPREAD)
     centres, weights, leaders = _scenarios(merit, len(spread))
-    fits = [(centres, np.log(weights), np.diag(spread**2))]
+    fits = [_Mixture(centres, np.log(weights), np.diag(spread**2))]
     if labelled is not None:
-        truth, seen = _truth(labelled, labels), _Design.of(labelled, estimate, voice, skill**3)
-        hopeful = np.argsort(-merit - labelled.chosen @ (truth - 0.5))
+        seen = _Design.of(labelled, estimate, voice, skill**3, leading)
         most = min(_MOST_LEADERS, 1 + _MOST_FITTED_CELLS // (6 * len(truth)))
         kept = np.isin(leaders, [-1, *hopeful[:most]])
         centres, weights = centres[kept], weights[kept]
@@ -139,18 +157,26 @@ def infer(
 
 
 def _drawn(fits: list[_Mixture], rng: np.random.Generator) -> np.ndarray:
-    """(DRAWS, terms): evenly spaced through the components, and in mirrored pairs, for a steady mean."""
-    centres, evidence, covariances = map(np.array, zip(*fits, strict=True))
-    chances, pairs = np.exp(evidence - evidence.max()).ravel(), DRAWS // 2
+    """(DRAWS, terms): evenly spaced through the components, and in mirrored pairs, for a steady mean.
+
+    Labels that show no mistake rule out only one side of a normal distribution. So each draw takes its side
+    by the true density.
+    """
+    evidence, pairs = np.array([fit.evidence for fit in fits]), DRAWS // 2
+    chances = np.exp(evidence - evidence.max()).ravel()
     order = np.argsort(chances)
     picked = order[
         np.searchsorted(np.cumsum(chances[order]), (np.arange(pairs) + 0.5) / pairs * chances.sum())
     ]
-    fit, component = np.divmod(picked, centres.shape[1])
-    noise = (np.linalg.cholesky(covariances) @ rng.normal(size=(centres.shape[2], pairs)))[
-        fit, :, range(pairs)
-    ]
-    return np.vstack([centres[fit, component] + noise, centres[fit, component] - noise])
+    draws = []
+    for number, fit in enumerate(fits):
+        components = picked[picked // len(fit.modes) == number] % len(fit.modes)
+        modes = fit.modes[components]
+        noise = rng.normal(size=modes.shape) @ np.linalg.cholesky(fit.covariance).T
+        ahead, behind = (fit.log_density(modes + side * noise, components) for side in (1, -1))
+        luck = rng.random(len(modes)) + np.arange(2)[:, None]
+        draws += list(modes + np.where(luck < 1 + np.tanh((ahead - behind) / 2), 1, -1)[..., None] * noise)
+    return np.vstack(draws)
 
 
 def _label_free(matrix: VoteMatrix, estimate: Estimate) -> np.ndarray:
@@ -171,7 +197,7 @@ def _scenarios(merit: np.ndarray, terms: int) -> tuple[np.ndarray, np.ndarray, n
     centres = np.vstack([np.zeros(terms), *(weight * lead for weight in _LEADS)])
     chances = np.r_[_NO_LEADER, np.tile(hopes / hopes.sum() * (1 - _NO_LEADER) / len(_LEADS), len(_LEADS))]
     leaders = np.r_[-1, np.tile(np.arange(count), len(_LEADS))]
-    shifts = np.pad(_SHARED_MISTAKES[:, 1:], [(0, 0), (count, terms - count - len(_CROWD_SPREAD))])
+    shifts = np.pad(_SHARED_MISTAKES[:, 1:], [(0, 0), (count, terms - count - _SHARED_MISTAKES[0, 1:].size)])
     return (
         (shifts[:, None] + centres).reshape(-1, terms),
         np.outer(_SHARED_MISTAKES[:, 0], chances).ravel(),
@@ -198,8 +224,13 @@ def _fit(
     for _ in range(5):
         slopes = (truth - design.beliefs(modes)) @ design.terms.T - precision * (modes - centres)
         modes += 0.6 * slopes @ covariance  # damped, since the curvature is another point's
-    evidence = np.log(weights) + design.log_likelihood(modes, truth) - (modes - centres) ** 2 @ precision / 2
-    return modes, evidence + np.linalg.slogdet(covariance * precision)[1] / 2, covariance
+
+    def log_density(coefficients: np.ndarray, components: np.ndarray) -> np.ndarray:
+        strain = (coefficients - centres[components]) ** 2 @ precision / 2
+        return design.log_likelihood(coefficients, truth) - strain
+
+    evidence = np.log(weights) + log_density(modes, np.arange(len(modes)))
+    return _Mixture(modes, evidence + np.linalg.slogdet(covariance * precision)[1] / 2, covariance, log_density)
 
 
 def contested(

@@ -194,10 +194,9 @@ def _recommendation(pool: Pool, single: Member, ensemble: Ensemble, rivals: np.n
     combine = pool.score(rivals[:1])[0] - pool.score(np.array([[number]]))[0] > handicap
     confidence = None
     if isinstance(pool, Classifiers) and pool.labelled:
-        alone = pool.possible_member_scores
-        together = pool.possible_scores(rivals) - handicap
-        losses = np.vstack([alone, together]).max(axis=0) - (together[0] if combine else alone[number])
-        confidence = float(np.mean(losses <= _WORTHWHILE_GAIN))
+        leads = pool.possible_leads(rivals, rivals[0] if combine else np.array([number]))
+        leads[len(pool.names) :] -= handicap
+        confidence = float(np.mean(leads.max(axis=0) + handicap * combine <= _WORTHWHILE_GAIN))
     names, chosen = (ensemble.members, ensemble) if combine else ([single.name], single)
     return Recommendation(names, chosen.accuracy, chosen.answered, confidence, (confidence or 0) >= _SETTLED)
 

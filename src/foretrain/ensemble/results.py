@@ -78,7 +78,8 @@ class Ranking(Result):
         """The ids of the unlabelled samples that decide most. A larger count keeps those of a smaller one."""
         if isinstance(self.pool, Embeddings):
             raise InputError("Labels apply to predictions, not to embeddings. Leave out --to-label.")
-        return self.pool.to_label(whole_number("--to-label", count, 1), self.rivals)
+        count = whole_number("--to-label", count, 1)
+        return self.pool.to_label(count, self.rivals, at_random=self.recommended.settled)
 
     def write_to_label(self, count: int, path: PathLike, *, force: bool = False) -> None:
         """A table of `id` and an empty `label`, to fill in and pass as `labels`."""
