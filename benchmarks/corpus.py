@@ -16,6 +16,7 @@ from foretrain.data.load import load
 RESULTS = Path(__file__).parent / "results"
 DOCS = Path(__file__).parents[1] / "docs"
 FIGURES = DOCS / "figures"
+TABLES = RESULTS / "corpus"  # all of the corpus but its images
 EXTRA = RESULTS / "extra"  # further tasks on the same datasets, laid out like the corpus
 
 
@@ -33,7 +34,7 @@ class Task:
     label_noise: float = 0.0  # the share of labels, in both splits, drawn again at random
 
 
-def read_tasks(corpus: Path) -> list[Task]:
+def read_tasks(corpus: Path = TABLES) -> list[Task]:
     return [Task(**entry) for entry in json.loads((corpus / "tasks.json").read_text())]
 
 
@@ -52,12 +53,16 @@ def rewrite_table(page: str, name: str, rows: Sequence[Sequence[str]]) -> None:
     header, *body = (f"| {' | '.join(row)} |" for row in rows)
     table = "\n".join([f"<!-- {name} -->\n", header, "|---" * len(rows[0]) + "|", *body, "\n<!-- end -->"])
     path = DOCS / page
-    path.write_text(
-        re.sub(f"<!-- {name} -->.*?<!-- end -->", lambda _: table, path.read_text(), flags=re.DOTALL)
-    )
+    text, found = re.subn(f"(?s)<!-- {name} -->.*?<!-- end -->", lambda _: table, path.read_text())
+    assert found, f"{page} has no place for the table {name}"
+    path.write_text(text)
 
 
-def read_references(corpus: Path) -> dict[str, float]:
+def points(share: float, digits: int = 1) -> str:
+    return f"{100 * share:.{digits}f}"
+
+
+def read_references(corpus: Path = TABLES) -> dict[str, float]:
     return {row["task"]: float(row["reference"]) for row in read_rows(corpus / "references.csv")}
 
 

@@ -9,6 +9,18 @@ def private_home(tmp_path_factory, monkeypatch):
     return home
 
 
+@pytest.fixture(autouse=True)
+def short_probes(request, monkeypatch):
+    """A probe takes a few steps, and not many seconds, unless the test is marked `whole_probe`."""
+    from foretrain.engine.recipes import default_steps
+
+    def steps(recipe, *sizes):
+        return min(default_steps(recipe, *sizes), 33 if recipe.samples else 10**9)
+
+    if not request.node.get_closest_marker("whole_probe"):
+        monkeypatch.setattr("foretrain.runs.plans.default_steps", steps)
+
+
 @pytest.fixture
 def command(monkeypatch, capsys):
     """Runs `foretrain` in this process, and returns its exit code, output and error output."""

@@ -27,7 +27,7 @@ def test_imports_point_down_the_layout():
         for target in imported_packages(path)
         if target not in ORDER[place:]
     }
-    assert upward == {("core/result.py", "report")}  # for notebooks
+    assert upward == {("core/result.py", "report")}  # for notebooks and `print`
 
 
 @pytest.mark.parametrize(

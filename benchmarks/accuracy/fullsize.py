@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 USUAL_TRAIN, USUAL_TEST = 800, 600
-_MANY_CLASSES, _KEPT_CLASSES = 40, 25  # a small task keeps only some of many classes
+MANY_CLASSES, _KEPT_CLASSES = 40, 25  # a small task keeps only some of many classes
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def cut(folder: Path, name: str, n_train: int) -> tuple[list[Image], list[Image]
     """The authors' test split if there is one, and else every fourth image."""
     source = SOURCES[name]
     images = _listing(clone(folder, name), source)
-    if source.classes > _MANY_CLASSES and n_train <= USUAL_TRAIN:
+    if source.classes > MANY_CLASSES and n_train <= USUAL_TRAIN:
         kept = sorted({image.label for image in images}, key=_shuffled)[:_KEPT_CLASSES]
         images = [image for image in images if image.label in kept]
     if not any(image.is_test for image in images):

@@ -1,7 +1,7 @@
 """Trains every pretrained option on the full-size corpus: python -m benchmarks.accuracy.ground_truth FOLDER
 
 These runs are what a forecast of the options is fitted to and judged by. FOLDER is that of
-`benchmarks.accuracy.fullsize`. It takes about eight hours of one core, and resumes. With `--part 0/2` and
+`benchmarks.accuracy.fullsize`. It takes about five hours of one core, and resumes. With `--part 0/2` and
 `--part 1/2`, two processes share the work. Each run keeps its predictions, for later measures.
 """
 
@@ -20,12 +20,9 @@ from benchmarks.corpus import RESULTS, read_lines, with_noise
 from foretrain.core.progress import silent
 from foretrain.data.dataset import Dataset
 from foretrain.data.leaks import without_leaks
+from foretrain.forecast.ladder import LADDER
 
-OPTIONS = (
-    ("timm:mobilenetv3_small_100.lamb_in1k@160", "frozen"),
-    ("timm:mobilenetv3_large_100.ra_in1k@128", "fine-tune"),
-    ("timm:vit_small_patch14_dinov2.lvd142m@112", "frozen"),
-)
+OPTIONS = [(rung.net.name, rung.method) for rung in LADDER]
 RUNS = RESULTS / "ground_truth.jsonl"
 
 _SIZES = 800, 200, 3200

@@ -1,7 +1,8 @@
 """Sets `train` beside its stock peers: python -m benchmarks.accuracy.pretrained FOLDER [METHOD...]
 
 FOLDER is that of `benchmarks.accuracy.fullsize`. Fine-tuning is timed, so run it on an idle machine. It
-resumes, and rewrites the tables in docs/pretrained.md. No recipe was chosen on these tasks or their families.
+resumes, and rewrites the tables in docs/method/pretrained.md.
+No recipe was chosen on these tasks or their families.
 """
 
 import json
@@ -131,7 +132,7 @@ def main(folder: str, *methods: str) -> None:
                 with RUNS.open("a") as file:
                     print(json.dumps(run), file=file)
                 print(run, flush=True)
-        rewrite_table("pretrained.md", method, table(method))
+        rewrite_table("method/pretrained.md", method, table(method))
 
 
 if __name__ == "__main__":

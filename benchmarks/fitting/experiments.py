@@ -1,27 +1,29 @@
-"""Rebuilds the runs that ship in the experiment database: python -m benchmarks.fitting.experiments CORPUS
+"""Rebuilds the runs that ship in the experiment database: python -m benchmarks.fitting.experiments [CORPUS]
 
 Each task's characterisation is its forecast with its own family left out, as a user's new dataset would get.
+The digests of the tasks need their images, so without CORPUS they stay as they are.
 """
 
-import json
 import sys
 from pathlib import Path
 
 from benchmarks.corpus import RESULTS, load_task, read_rows, read_tasks
+from benchmarks.fitting.predictor_data import read_measurements
 from foretrain.engine.recipes import STANDARD
 from foretrain.nets.architecture import parse_architecture
 from foretrain.nets.spec import Layers
-from foretrain.runs.database import SHIPPED
+from foretrain.runs.database import SHIPPED, shipped_runs
 from foretrain.runs.experiments import write_runs_file
 from foretrain.runs.run import Run
 
 
-def measured_runs(corpus: Path) -> list[Run]:
-    measurements = [json.loads(line) for line in (corpus / "architectures.jsonl").read_text().splitlines()]
+def measured_runs(corpus: Path | None) -> list[Run]:
+    measurements = read_measurements()
     forecasts = {row["task"]: row for row in read_rows(RESULTS / "forecast.csv")}
-    tasks = {task.task: task for task in read_tasks(corpus)}
+    tasks = {task.task: task for task in read_tasks()}
     measured = {measurement["task"] for measurement in measurements}
-    digests = {name: load_task(corpus, tasks[name]).digest for name in measured}
+    digests = {run.dataset: run.digest for run in shipped_runs()}
+    digests |= {name: load_task(corpus, tasks[name]).digest for name in measured if corpus}
 
     def run(measurement: dict) -> Run:
         task = tasks[measurement["task"]]
@@ -45,7 +47,9 @@ def measured_runs(corpus: Path) -> list[Run]:
     return [run(measurement) for measurement in measurements]
 
 
+def main(corpus: Path | None = None) -> None:
+    write_runs_file(measured_runs(corpus), SHIPPED)
+
+
 if __name__ == "__main__":
-    runs = measured_runs(Path(sys.argv[1]))
-    write_runs_file(runs, SHIPPED)
-    print(f"Wrote {len(runs):,} runs to {SHIPPED}")
+    main(*map(Path, sys.argv[1:]))

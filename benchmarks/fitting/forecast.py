@@ -1,204 +1,245 @@
-"""Rebuilds the forecast's calibration, and prints how well it does on families that it has not seen.
+"""Rebuilds the calibration of the forecast from scratch, and its tables in docs/method/scratch.md.
 
-    python -m benchmarks.fitting.forecast measure CORPUS    # runs the probes; delete its file to start anew
-    python -m benchmarks.fitting.forecast fit CORPUS        # writes calibration.json and results/forecast.csv
-
-Each family is forecast by a calibration fitted wholly on the others, from one seed's probe, as a user's is.
+python -m benchmarks.fitting.forecast measure CORPUS    # runs the probes; delete its file to start anew
+python -m benchmarks.fitting.forecast fit               # writes calibration.json and results/forecast.csv
 """
 
 import argparse
 import json
+import math
 import multiprocessing
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import msgspec
 import numpy as np
+from scipy.optimize import brentq, minimize_scalar
 
-from benchmarks.corpus import EXTRA, RESULTS, Task, read_lines, read_references, read_rows, read_tasks
-from benchmarks.fitting.forecast_fitting import Run, fit_calibration, fit_growth, nested_pairs
-from benchmarks.fitting.forecast_measuring import measure_task
-from foretrain.core.result import Interval
-from foretrain.forecast.calibration import SHIPPED, Calibration, Shipped, Signals, logit, share_of
+from benchmarks.corpus import (
+    EXTRA,
+    RESULTS,
+    TABLES,
+    Task,
+    points,
+    read_lines,
+    read_references,
+    read_rows,
+    read_tasks,
+    rewrite_table,
+)
+from benchmarks.fitting.forecast_measuring import SIGNALS, measure_task
+from benchmarks.fitting.regression import FIGURES, Case, calibrate, figures
+from foretrain.core.result import LEVEL, Interval
+from foretrain.forecast.calibration import SHIPPED, Growth, Shipped, Signals, ceiling_of, evidence_of, grown
 from foretrain.forecast.efforts import EFFORTS
+from foretrain.forecast.regression import Calibration, Evidence, logit
 
-SIGNALS = RESULTS / "forecast_signals.jsonl"
-CPU_SIGNALS = RESULTS / "forecast_signals_cpu.jsonl"
-_VARIED = ("cifar10", "cifar100.n6250", "flowers5", "knee-oa", "mnist.n470")
+PAGE = "method/scratch.md"
+FORECASTS = RESULTS / "forecast.csv"
+
+_MOST_RATE = 10
+_FLOOR = 0.05  # the quantile of the measured lifts under which no forecast goes
+_GROUPS: dict[str, Callable[[Task], bool]] = {
+    "all": lambda task: True,
+    "of the corpus": lambda task: task in read_tasks(),
+    "clean, of 1,000 images or fewer": lambda task: task.n_train <= 1000 and not task.label_noise,
+    "of two classes": lambda task: task.n_classes == 2,
+    "with wrong labels": lambda task: task.label_noise > 0,
+    "of over 5,000 images": lambda task: task.n_train > 5000,
+}
 
 
-def read_runs(path: Path, tasks: list[Task], references: dict[str, float], effort: str) -> list[Run]:
-    by_name = {task.task: task for task in tasks}
-    rows = [row for row in read_lines(path) if row["effort"] == effort]
-    return [
-        Run(
-            by_name[row["task"]],
-            row["seed"],
-            msgspec.convert(row["signals"], Signals),
-            references[row["task"]],
+@dataclass(frozen=True, eq=False)
+class Run(Case):
+    about: Task
+    signals: Signals
+    row: dict
+
+
+def read_runs(effort: str) -> list[Run]:
+    """Older runs lack three signals. Two are the dataset's own, so the default probe's run supplies them."""
+    tasks = {task.task: task for task in read_tasks() + read_tasks(EXTRA)}
+    references, rows = read_references() | read_references(EXTRA), read_lines(SIGNALS)
+    default = {row["task"]: row["signals"] for row in rows if row["effort"] == "default"}
+    runs = []
+    for row in sorted(
+        (row for row in rows if row["effort"] == effort), key=lambda row: (row["task"], row["seed"])
+    ):
+        name = row["task"]
+        signals = msgspec.convert(default[name] | {"sure_accuracy": math.nan} | row["signals"], Signals)
+        runs.append(
+            Run(name, tasks[name].family, evidence_of(signals), references[name], tasks[name], signals, row)
         )
-        for row in sorted(rows, key=lambda row: (row["task"], row["seed"]))
+    return runs
+
+
+def outcomes(cases: Sequence[Case], folds: dict[str, Calibration]) -> list[tuple[Interval, float]]:
+    return [(folds[case.family].forecast(case.evidence), case.truth) for case in cases]
+
+
+def nested_pairs(runs: Sequence[Run], least: float, most: float) -> list[tuple[Run, Run]]:
+    """Pairs of tasks that differ only in the larger having `least` to `most` times the training images."""
+    plain = [run for run in runs if not run.about.classes and not run.about.label_noise]
+    return [
+        (small, large)
+        for small in plain
+        for large in plain
+        if small.about.dataset == large.about.dataset and least < _factor(small, large) < most
     ]
 
 
-def others(runs: list[Run], family: str) -> list[Run]:
-    return [run for run in runs if run.task.family != family]
+def _factor(small: Run, large: Run) -> float:
+    return large.about.n_train / small.about.n_train
 
 
-def print_row(
-    name: str, truth: list[float], values: list[float], intervals: list[Interval] | None = None
-) -> None:
-    errors = np.subtract(values, truth)
-    cells = [f"{100 * np.abs(errors).mean():.2f}", f"{1 - np.mean(errors**2) / np.var(truth):.3f}", "", ""]
-    if intervals:
-        cells[2] = (
-            f"{np.mean([real in interval for real, interval in zip(truth, intervals, strict=True)]):.1%}"
-        )
-        cells[3] = f"{100 * np.mean([interval.width for interval in intervals]):.1f}"
-    print("|", " | ".join([name, *cells]), "|")
+def fit_growth(runs: Sequence[Run]) -> Growth:
+    """The rate that errs least over the nested pairs, and the spread of the pairs' own rates."""
+    pairs = nested_pairs(runs, 3, 20)
+
+    def miss(rate: float, small: Run, large: Run) -> float:
+        ceiling = ceiling_of(small.signals)
+        return grown(small.truth, small.signals.majority, _factor(small, large), rate, ceiling) - large.truth
+
+    rate = minimize_scalar(lambda rate: sum(abs(miss(rate, *pair)) for pair in pairs), bounds=(0, 3)).x
+    rates = [
+        brentq(miss, 0, _MOST_RATE, args=pair) if miss(_MOST_RATE, *pair) > 0 else _MOST_RATE
+        for pair in pairs
+    ]
+    return Growth(Interval(float(rate), *np.quantile(rates, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]).tolist()))
 
 
-def print_forecasts(name: str, runs: list[Run], folds: dict[str, Calibration]) -> None:
-    intervals = [folds[run.task.family].forecast(run.signals) for run in runs]
-    print_row(name, [run.reference for run in runs], [interval.value for interval in intervals], intervals)
-
-
-def print_peers(corpus: Path, tasks: list[Task], references: dict[str, float]) -> None:
-    """Each peer's number through a line fitted on the other families, in accuracy or log odds, the better."""
-    peers = {row["task"]: row for row in read_rows(corpus / "peers.csv")}
-    probes = {(row["probe"], row["task"]): float(row["accuracy"]) for row in read_rows(corpus / "probes.csv")}
-    numbers = {
-        "the paper's deep normalized probe": lambda name: probes["paper-deep-normalized-10ep", name],
-        "DataEval, on ResNet-18 features": lambda name: float(peers[name]["dataeval_error_resnet18"]),
-        "DataEval, on pixels": lambda name: float(peers[name]["dataeval_error_pixels"]),
-        "spectral-metric's CSG": lambda name: float(peers[name]["csg_resnet18"]),
-    }
-    truth, families = (
-        np.array([references[task.task] for task in tasks]),
-        np.array([task.family for task in tasks]),
-    )
-
-    def left_out(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        lines = {
-            family: np.polyfit(x[families != family], y[families != family], 1) for family in set(families)
-        }
-        return np.array([np.polyval(lines[family], value) for family, value in zip(families, x, strict=True)])
-
-    to_logit, to_share = np.vectorize(logit), np.vectorize(share_of)
-    for name, number in numbers.items():
-        x = np.array([number(task.task) for task in tasks])
-        fits = [
-            left_out(x, truth).clip(0, 1),
-            to_share(left_out(to_logit(x) if x.max() <= 1 else x, to_logit(truth))),
+def growth_rows(runs: Sequence[Run], folds: dict[str, Calibration]) -> list[list[str]]:
+    growths = {family: fit_growth([run for run in runs if run.family != family]) for family in folds}
+    rows = [
+        [
+            "Pairs",
+            "Error of the gain",
+            '"Four times the data leaves 0.61 of the error"',
+            "The 90% interval covers",
         ]
-        print_row(name, truth, min(fits, key=lambda values: np.abs(values - truth).mean()))
-
-
-def print_repeatability(runs: list[Run], on_cpu: list[Run], folds: dict[str, Calibration]) -> None:
-    values: dict[str, list[float]] = {}
-    for run in runs:
-        values.setdefault(run.task.task, []).append(100 * folds[run.task.family].forecast(run.signals).value)
-    spreads = {task: np.std(found, ddof=1) for task, found in values.items()}
-    print(
-        f"\nStandard deviation over seeds: mean {np.mean(list(spreads.values())):.2f}, "
-        f"most {max(spreads.values()):.2f};"
-    )
-    print(", ".join(f"{task} {spreads[task]:.2f}" for task in _VARIED if task in spreads))
-    if on_cpu:
-        gaps = [
-            100 * folds[run.task.family].forecast(run.signals).value - np.mean(values[run.task.task])
-            for run in on_cpu
-        ]
-        print(
-            f"CPU less the mean of the GPU's seeds: mean {np.mean(gaps):+.2f}, deviation {np.std(gaps):.2f}"
-        )
-
-
-def print_growth(runs: list[Run], tasks: list[Task], folds: dict[str, Calibration]) -> None:
-    references = {run.task.task: run.reference for run in runs}
-    growths = {family: fit_growth(others(runs, family)) for family in folds}
-    for least, most in ((3, 6), (6, 20)):
-        errors, fixed, covered, pairs = [], [], [], nested_pairs(tasks, least, most)
+    ]
+    for times, pairs in (4, nested_pairs(runs, 3, 6)), (16, nested_pairs(runs, 6, 20)):
+        found = []
         for small, large in pairs:
-            factor, gain = large.n_train / small.n_train, references[large.task] - references[small.task]
-            for run in (run for run in runs if run.task == small):
-                now = folds[small.family].forecast(run.signals)
-                then = growths[small.family].interval(now, run.signals, factor)
-                errors.append(abs(then.value - now.value - gain))
-                fixed.append(abs((1 - now.value) * (1 - 0.61 ** (np.log(factor) / np.log(4))) - gain))
-                covered.append(references[large.task] in then)
-        print(
-            f"{least} to {most} times the data, {len(pairs)} pairs: "
-            f"error of the gain {100 * np.mean(errors):.2f} "
-            f"(0.61 times the error rate: {100 * np.mean(fixed):.2f}); "
-            f"the interval covers {np.mean(covered):.1%}"
+            factor, gain = _factor(small, large), large.truth - small.truth
+            now = folds[small.family].forecast(small.evidence)
+            then = growths[small.family].interval(now, small.signals, factor)
+            fixed = (1 - now.value) * (1 - 0.61 ** math.log(factor, 4))
+            found.append([abs(then.value - now.value - gain), abs(fixed - gain), large.truth in then])
+        error, fixed, covered = np.mean(found, 0)
+        rows.append(
+            [
+                f"{len(pairs)}, at about {times} times the data",
+                points(error, 2),
+                points(fixed, 2),
+                f"{covered:.0%}",
+            ]
         )
+    return rows
 
 
-def fit(corpus: Path, path: Path) -> None:
-    tasks, extra = read_tasks(corpus), read_tasks(EXTRA)
-    references = read_references(corpus) | read_references(EXTRA)
-    read = partial(read_runs, tasks=tasks + extra, references=references)
-    runs = {effort: read(path, effort=effort) for effort in EFFORTS}
-    families = sorted({task.family for task in tasks})
-    folds = {effort: {f: fit_calibration(others(runs[effort], f)) for f in families} for effort in EFFORTS}
+def peer_cases(runs: Sequence[Run]) -> dict[str, list[Case]]:
+    """Each peer's number, and all else that it gives, as features for the calibration that foretrain gets."""
+    peers = {row["task"]: row for row in read_rows(TABLES / "peers.csv")}
+    probes = {
+        row["task"]: row
+        for row in read_rows(TABLES / "probes.csv")
+        if row["probe"] == "paper-deep-normalized-10ep"
+    }
 
-    def among(found: list[Run], wanted: list[Task]) -> list[Run]:
-        return [run for run in found if run.task in wanted]
+    def probe(task: str) -> dict[str, float]:
+        row = probes[task]
+        level, early, late = (float(row[key]) for key in ("accuracy", "train_accuracy_1", "train_accuracy_8"))
+        return {
+            "level": logit(level),
+            "rise": logit(level) - logit(early),
+            "unfitted": 1 - late,
+            "loss": float(row["loss"]),
+        }
 
-    print(
-        "| forecast | mean absolute error | R² | the 90% interval covers | its mean width |\n"
-        + "|---" * 5
-        + "|"
-    )
-    on_cpu = among(read(CPU_SIGNALS, effort="default"), tasks)
-    for effort in EFFORTS:
-        print_forecasts(f"foretrain, {effort}", among(runs[effort], tasks), folds[effort])
-    if on_cpu:
-        print_forecasts("foretrain, default, on a CPU", on_cpu, folds["default"])
-    print_peers(corpus, tasks, references)
-    for effort in EFFORTS:
-        print_forecasts(
-            f"foretrain, {effort}, on the {len(extra)} further tasks",
-            among(runs[effort], extra),
-            folds[effort],
-        )
-    print_repeatability(among(runs["default"], tasks), on_cpu, folds["default"])
-    print_growth(runs["default"], tasks, folds["default"])
+    readers = {
+        "the paper's deep normalized probe, 10 epochs": probe,
+        "DataEval's Bayes error, on ResNet-18 features": lambda task: {
+            "level": logit(1 - float(peers[task]["dataeval_error_resnet18"]))
+        },
+        "DataEval's Bayes error, on pixels": lambda task: {
+            "level": logit(1 - float(peers[task]["dataeval_error_pixels"]))
+        },
+        "spectral-metric's CSG": lambda task: {"level": -math.log(float(peers[task]["csg_resnet18"]) + 0.01)},
+    }
 
-    efforts = {effort: fit_calibration(runs[effort]) for effort in EFFORTS}
-    known = {task.task: references[task.task] for task in tasks if task.task == task.dataset}
-    whole = Shipped(efforts, fit_growth(runs["default"]), known)
+    def case(run: Run, own: dict[str, float]) -> Case:
+        size, classes = math.log(run.about.n_train), math.log(run.about.n_classes)
+        own |= {"classes": classes, "texture": logit(run.signals.texture) - own["level"]}
+        features = {
+            "size": size,
+            **own,
+            **{f"size x {name}": (size - 7) * value for name, value in own.items()},
+        }
+        evidence = Evidence(own["level"], run.about.n_test, features, {"always": 1.0})
+        return Case(run.task, run.family, evidence, run.truth)
+
+    return {
+        name: [case(run, read(run.task)) for run in runs if run.task in peers]
+        for name, read in readers.items()
+    }
+
+
+def fit() -> None:
+    runs = {effort: read_runs(effort) for effort in EFFORTS}
+    fitted = {effort: calibrate(runs[effort], _FLOOR) for effort in EFFORTS}
+    default, (_, folds) = runs["default"], fitted["default"]
+    corpus = [run for run in default if run.about in read_tasks()]
+    known = {run.task: run.truth for run in corpus if run.task == run.about.dataset}
+    whole = Shipped({effort: fitted[effort][0] for effort in EFFORTS}, fit_growth(default), known)
     SHIPPED.write_text(json.dumps(msgspec.to_builtins(whole), indent=1) + "\n")
-    with (RESULTS / "forecast.csv").open("w") as file:
-        print("task,value,low,high,probe_accuracy", file=file)
-        for run in (run for run in among(runs["default"], tasks) if run.seed == 0):
-            found = folds["default"][run.task.family].forecast(run.signals)
-            numbers = found.value, found.low, found.high, run.signals.accuracy
-            print(run.task.task, *(f"{number:.4f}" for number in numbers), sep=",", file=file)
+    with FORECASTS.open("w") as file:
+        print("task,value,low,high,probe_accuracy,one_view,n_test,majority,texture,layout", file=file)
+        for run, (found, _) in zip(corpus, outcomes(corpus, folds), strict=True):
+            signals, row = run.signals, run.row
+            numbers = *vars(found).values(), signals.accuracy, row["one_view"], signals.n_test
+            print(
+                run.task,
+                *np.round([*numbers, signals.majority, signals.texture, row["layout"]], 4),
+                sep=",",
+                file=file,
+            )
+
+    groups = {words: [run for run in default if chosen(run.about)] for words, chosen in _GROUPS.items()}
+    rows = [[f"{words} ({len(group)})", *figures(outcomes(group, folds))] for words, group in groups.items()]
+    rewrite_table(PAGE, "groups", [["Tasks", *FIGURES], *rows])
+    rows = [[effort, *figures(outcomes(runs[effort], fitted[effort][1]))] for effort in EFFORTS]
+    rewrite_table(PAGE, "efforts", [["Effort", *FIGURES], *rows])
+    rivals = {
+        name: outcomes(cases, calibrate(cases, _FLOOR)[1]) for name, cases in peer_cases(default).items()
+    }
+    rows = [
+        [name, *figures(found)]
+        for name, found in ({"**foretrain**": outcomes(corpus, folds)} | rivals).items()
+    ]
+    rewrite_table(PAGE, "peers", [["Forecast", *FIGURES], *rows])
+    rewrite_table(PAGE, "growth", growth_rows(default, folds))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument(
-        "step", choices=("measure", "measure-cpu", "fit"), help="measure-cpu is a check, not fitted on"
-    )
-    parser.add_argument("corpus", type=Path)
+    parser.add_argument("step", choices=("measure", "fit"))
+    parser.add_argument("corpus", type=Path, nargs="?")
     parser.add_argument("--device")
     parser.add_argument("--processes", type=int, default=1)
-    parser.add_argument("--signals", type=Path, default=SIGNALS)
     options = parser.parse_args()
-    tasks = read_tasks(options.corpus)
     if options.step == "fit":
-        fit(options.corpus, options.signals)
-    elif options.step == "measure-cpu":
-        for task in tasks:
-            measure_task(options.corpus, task, "cpu", CPU_SIGNALS, {"default": 1})
-    else:
-        measure = partial(measure_task, options.corpus, device_wanted=options.device, out=options.signals)
-        with ProcessPoolExecutor(options.processes, multiprocessing.get_context("spawn")) as pool:
-            list(pool.map(measure, tasks + read_tasks(EXTRA)))
+        return fit()
+    with ProcessPoolExecutor(options.processes, multiprocessing.get_context("spawn")) as pool:
+        list(
+            pool.map(
+                partial(measure_task, options.corpus, device_wanted=options.device),
+                read_tasks() + read_tasks(EXTRA),
+            )
+        )
 
 
 if __name__ == "__main__":

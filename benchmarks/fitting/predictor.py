@@ -1,18 +1,16 @@
-"""Refits the shipped predictor and redoes its figures: python -m benchmarks.fitting.predictor CORPUS
+"""Refits the shipped predictor and redoes its figures: python -m benchmarks.fitting.predictor
 
 Run it again whenever results/forecast.csv changes. Every figure is on runs whose dataset family and
 architecture the model had not seen, with the forecast that was made without that family.
 """
 
-import sys
 from dataclasses import astuple, replace
-from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.corpus import FIGURES, RESULTS, read_rows
-from benchmarks.fitting.predictor_data import Measured, read_measured, write_baselines, write_table
+from benchmarks.corpus import FIGURES, RESULTS, points, read_rows, rewrite_table
+from benchmarks.fitting.predictor_data import Measured, read_measured, write_table
 from benchmarks.fitting.predictor_fitting import fit_all
 from benchmarks.fitting.predictor_rivals import REGRESSORS, rank_pairs, regress
 from benchmarks.papers import tapas
@@ -22,6 +20,7 @@ from foretrain.netsearch.search import search_with
 from foretrain.report.views.netsearch import draw_front
 from foretrain.runs.database import shipped_runs
 
+PAGE = "method/search.md"
 OWN_RUNS = (0, 1, 5, 20)
 GROUPS = 5
 PICTURED = "flowers5"
@@ -82,10 +81,9 @@ def draw_search(measured: Measured, models: dict[str, Model]) -> None:
     figure.savefig(FIGURES / "search.png", dpi=110)
 
 
-def main(corpus: Path) -> None:
-    write_baselines(corpus)
-    measured = read_measured(corpus)
-    models, whole = fit_all(read_measured(corpus, explored=True))
+def main() -> None:
+    measured = read_measured()
+    models, whole = fit_all(read_measured(explored=True))
     whole.save(SHIPPED)
 
     after = {count: left_out(measured, models, count) for count in OWN_RUNS}
@@ -127,8 +125,36 @@ def main(corpus: Path) -> None:
         "predictor_tasks": by_task,
     }.items():
         write_table(rows, RESULTS / f"{name}.csv")
-        print((RESULTS / f"{name}.csv").read_text())
+    rows = [
+        [
+            row["model"],
+            *(cell and f"{cell:.3f}" for cell in (row["tau"], row["r_squared"])),
+            row["mean_error"] and points(row["mean_error"]),
+        ]
+        for row in comparison
+    ]
+    rewrite_table(
+        PAGE,
+        "models",
+        [["Model", "Kendall tau within a task", "R² over all runs", "Mean error, points"], *rows],
+    )
+    rows = [
+        [
+            str(row["own_runs"]),
+            points(row["mean_error"]),
+            f"{row['coverage']:.0%}",
+            points(row["median_width"]),
+        ]
+        for row in learning
+    ]
+    columns = (
+        "Runs of other nets on the dataset",
+        "Mean error, points",
+        "Runs within the 90% interval",
+        "Median width, points",
+    )
+    rewrite_table(PAGE, "own runs", [columns, *rows])
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main()

@@ -1,6 +1,5 @@
 """The measured architectures as the predictor's benchmarks see them, and their folds."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,19 +8,16 @@ import numpy as np
 from scipy.stats import kendalltau
 
 from benchmarks.accuracy.search.trials import EXPLORED, read_trials
-from benchmarks.corpus import RESULTS, load_task, read_rows, read_tasks
-from foretrain.core.progress import silent
+from benchmarks.corpus import RESULTS, TABLES, read_lines, read_rows, read_tasks
 from foretrain.core.result import Interval
 from foretrain.data.dataset import DatasetSummary
-from foretrain.data.leaks import without_leaks
-from foretrain.data.load import load
 from foretrain.engine.recipes import architecture_steps
+from foretrain.forecast.baselines import Baselines
 from foretrain.nets.architecture import Architecture, parse_architecture
-from foretrain.netsearch.dataset_features import MAX_TEST, MAX_TRAIN, Baselines, Profile, measure_baselines
 from foretrain.netsearch.net_features import feature_matrix
+from foretrain.netsearch.predictor import Profile
 
 FORECASTS = RESULTS / "forecast.csv"
-BASELINES = RESULTS / "predictor_baselines.csv"
 
 
 @dataclass(frozen=True)
@@ -56,24 +52,25 @@ class Measured:
         return float(1 - np.mean((predicted - self.accuracy) ** 2) / self.accuracy.var())
 
 
-def read_measurements(corpus: Path) -> list[dict]:
-    return [json.loads(line) for line in (corpus / "architectures.jsonl").read_text().splitlines()]
+def read_measurements() -> list[dict]:
+    return read_lines(TABLES / "architectures.jsonl")
 
 
-def read_measured(corpus: Path, forecasts: Path = FORECASTS, *, explored: bool = False) -> Measured:
+def read_measured(*, explored: bool = False) -> Measured:
     """The corpus's random nets, which alone are scored. With `explored`, runs near the front follow."""
-    runs = read_measurements(corpus)
-    tasks = {task.task: task for task in read_tasks(corpus)}
+    runs = read_measurements()
+    tasks = {task.task: task for task in read_tasks()}
     for trial in read_trials(EXPLORED) if explored else ():
         if trial.steps == architecture_steps(tasks[trial.task].n_train):
             runs.append({"task": trial.task, "layers": trial.layers, "accuracy": trial.accuracy})
-    forecast = {row["task"]: row for row in read_rows(forecasts)}
-    profiles = {}
-    for row in read_rows(BASELINES):
-        task = tasks[row.pop("task")]
-        interval = Interval(*(float(forecast[task.task][key]) for key in ("value", "low", "high")))
-        sizes = DatasetSummary(task.n_classes, task.n_train, task.n_test)
-        profiles[task.task] = Profile(sizes, interval, Baselines(*map(float, row.values())), task.task)
+    measured, profiles = {run["task"] for run in runs}, {}
+    for row in (row for row in read_rows(FORECASTS) if row["task"] in measured):
+        task = tasks[row["task"]]
+        interval = Interval(*(float(row[key]) for key in ("value", "low", "high")))
+        baselines = Baselines(*(float(row[key]) for key in ("majority", "texture", "layout")))
+        profiles[task.task] = Profile(
+            DatasetSummary(task.n_classes, task.n_train, task.n_test), interval, baselines, task.task
+        )
     layers = [parse_architecture(run) for run in runs]
     return Measured(
         tasks=np.array([run["task"] for run in runs]),
@@ -84,17 +81,6 @@ def read_measured(corpus: Path, forecasts: Path = FORECASTS, *, explored: bool =
         accuracy=np.array([run["accuracy"] for run in runs]),
         profiles=profiles,
     )
-
-
-def write_baselines(corpus: Path) -> None:
-    measured = {run["task"] for run in read_measurements(corpus)}
-    rows = []
-    for task in read_tasks(corpus):
-        if task.task in measured:
-            sample = load(load_task(corpus, task), max_train=MAX_TRAIN, max_test=MAX_TEST)
-            sample, _, _ = without_leaks(sample, keep=False, seed=0, progress=silent)
-            rows.append({"task": task.task, **vars(measure_baselines(sample))})
-    write_table(rows, BASELINES)
 
 
 def write_table(rows: list[dict], path: Path) -> None:

@@ -7,12 +7,12 @@ from torch.nn import functional
 
 from benchmarks.fitting.predictor_data import Measured
 from foretrain.core.result import LEVEL
-from foretrain.netsearch.dataset_features import Profile
 from foretrain.netsearch.predictor import (
     Errors,
     Guess,
     Model,
     Points,
+    Profile,
     deficits,
     floor_and_headroom,
     logit,

@@ -4,7 +4,7 @@
     python -m benchmarks.papers.difficulty report CORPUS
 
 `measure` appends a line to paper.jsonl as each task of a part finishes, and skips the lines that are there.
-`report` fills in the tables and plots of docs/paper-results.md.
+`report` fills in the tables and plots of docs/papers/difficulty.md.
 """
 
 import argparse
@@ -17,7 +17,7 @@ import traceback
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks.corpus import DOCS, RESULTS, read_lines
+from benchmarks.corpus import RESULTS, read_lines
 from benchmarks.papers.measures import PARTS, PARTS_WITHOUT_NETS, measure, units_of
 
 
@@ -74,7 +74,6 @@ def main() -> None:
     parser.add_argument("--device")
     parser.add_argument("--processes", type=int, default=1, help="leave at 1 for the times of `batches`")
     parser.add_argument("--out", type=Path, default=RESULTS, help="the folder of paper.jsonl")
-    parser.add_argument("--docs", type=Path, default=DOCS)
     options = parser.parse_args()
     options.results = options.out / "paper.jsonl"
     if unknown := set(options.parts) - set(PARTS):
@@ -83,7 +82,7 @@ def main() -> None:
         sys.exit(not _measure(options))
     from benchmarks.papers.report import report
 
-    report(read_lines(options.results), options.corpus, options.docs)
+    report(read_lines(options.results), options.corpus)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
-"""The tables and plots of docs/paper-results.md, from the measurements in paper.jsonl."""
+"""The tables and plots of docs/papers/difficulty.md, from the measurements in paper.jsonl."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.corpus import read_rows, read_tasks
+from benchmarks.corpus import FIGURES, read_rows, read_tasks, rewrite_table
 from benchmarks.papers.measures import BATCHES, EPOCHS, SCENARIOS
 from foretrain.difficulty.score import INCEPTION_LAYERS, KMEANS_INPUTS, KMEANS_METRICS, SILHOUETTE_INPUTS
 from foretrain.nets.catalogue import CORPUS_NETS, PROBES
@@ -90,21 +89,15 @@ class Study:
         return self.scores["milliseconds"].get(unit, np.nan)
 
 
-def report(rows: list[dict], corpus: Path, docs: Path) -> None:
+def report(rows: list[dict], corpus: Path) -> None:
     study = Study(rows, corpus)
-    page = docs / "paper-results.md"
-    text = page.read_text()
     for name, table in _tables(study).items():
-        place = rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
-        text, found = re.subn(place, f"\n{table}\n\n", text, count=1, flags=re.DOTALL)
-        assert found, f"{page} has no place for the table {name}"
-    page.write_text(text)
-    (docs / "figures").mkdir(exist_ok=True)
+        rewrite_table("papers/difficulty.md", name, table)
     for name, figure in _figures(study).items():
-        figure.savefig(docs / "figures" / f"paper-{name}.png", dpi=100)
+        figure.savefig(FIGURES / f"paper-{name}.png", dpi=100)
 
 
-def _tables(study: Study) -> dict[str, str]:
+def _tables(study: Study) -> dict[str, list[Sequence[str]]]:
     both = "R², all tasks", "R², large datasets"
     devices = defaultdict(list)
     for row in study.rows:
@@ -276,5 +269,5 @@ def _number(value: float, digits: int = 2) -> str:
     return _MISSING if np.isnan(value) else f"{value:,.{digits}f}"
 
 
-def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (columns, ["---"] * len(columns), *rows))
+def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> list[Sequence[str]]:
+    return [columns, *rows]

@@ -70,7 +70,7 @@ def fit_and_predict(
 
 
 def main(corpus: Path) -> None:
-    measured = read_measured(corpus)
+    measured = read_measured()
     probes = [row for row in read_rows(corpus / "probes.csv") if row["probe"] == "paper-deep-normalized-10ep"]
     number = {row["task"]: float(row["accuracy"]) for row in probes}
     difficulty = np.array([number[task] for task in measured.tasks])

@@ -1,4 +1,4 @@
-"""Times every command and function beside its peer, and rewrites the table in docs/benchmarks.md.
+"""Times every command and function beside its peer, and rewrites the table in docs/method/speed.md.
 
     python -m benchmarks.speed DATA [AREA...]
 
@@ -75,7 +75,7 @@ def main() -> None:
         rows = sorted(kept + measure_area(area, options.data), key=lambda row: AREAS.index(row["area"]))
         with TABLE.open("w", newline="") as file:
             csv.writer(file, lineterminator="\n").writerows([_COLUMNS, *(row.values() for row in rows)])
-        rewrite_table("benchmarks.md", "speed", table(read_rows(TABLE)))
+        rewrite_table("method/speed.md", "speed", table(read_rows(TABLE)))
 
 
 if __name__ == "__main__":

@@ -15,8 +15,9 @@ from foretrain.data.dataset import Dataset
 from foretrain.engine.devices import fast_dtype
 from foretrain.engine.recipes import PAPER, steps_for_epochs
 from foretrain.forecast.efforts import EFFORTS
-from foretrain.forecast.probe import probe_for
 from foretrain.nets.spec import Named
+from foretrain.runs.fit import from_scratch
+from foretrain.runs.plans import usual_plan
 
 _PEER = "the paper's probe in stock PyTorch"
 _CPU = torch.device("cpu")
@@ -80,7 +81,7 @@ def print_rates(data: Dataset) -> None:
         seconds = timed(partial(torch.mm, matrix, matrix), repeats=5)()
         print(f"matrix product, {dtype}: {2 * 2048**3 / seconds / 1e9:.0f} GFLOP/s")
     for name in "thorough", "default":
-        probe = probe_for(data, EFFORTS[name], seed=0, device=_CPU)
+        probe = from_scratch(data, usual_plan(data, Named(EFFORTS[name].probe), 0), _CPU)
         with FlopCounterMode(display=False) as counter:
             probe.advance(1)
         seconds = timed(partial(probe.advance, 50), repeats=3)() / 50

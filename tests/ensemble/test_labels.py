@@ -22,9 +22,17 @@ def labelled(pool, rounds, seed=0):
 def test_it_asks_mostly_where_members_disagree(linked):
     unanimous = (linked.votes == linked.votes[0]).all(axis=0)
     assert unanimous.mean() > 0.55
-    assert 0 < unanimous[list(labelled(linked, [10] * 5))].mean() <= 0.2
+    assert 0 < unanimous[list(labelled(linked, [10] * 3))].mean() <= 0.2
     ranking = rank_ensembles(linked.predictions)
     assert ranking.to_label(30)[:7] == ranking.to_label(7)
+
+
+def test_a_settled_choice_asks_at_random():
+    pool = simulated("", np.array([0.97, 0.85, 0.84, 0.83]), classes=10, correlation=0.5, seed=0)
+    ranking = rank_ensembles(pool.predictions, labels=labelled(pool, [30, 30]))
+    unanimous = (pool.votes == pool.votes[0]).all(axis=0)
+    assert ranking.recommended.settled
+    assert unanimous[ranking.to_label(1000)].mean() == pytest.approx(unanimous.mean(), abs=0.05)
 
 
 def test_every_sample_is_asked_for_once_and_skipped_ones_last(linked):

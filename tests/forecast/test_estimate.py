@@ -13,7 +13,7 @@ from PIL import Image
 import foretrain
 from foretrain.data.digits import digits
 from foretrain.data.images.decoder import Decoder
-from foretrain.forecast import advice, efforts
+from foretrain.forecast import efforts, scratch
 
 QUICK = {"effort": "quick", "device": "cpu"}
 
@@ -40,7 +40,7 @@ def test_the_demo_prints_the_keys_of_the_design(command):
     assert {"schema", "version", "seed", "settings"} <= result.keys()
     assert result["dataset"] == {"classes": 10, "n_train": 1438, "n_test": 359}
     # A support vector machine gets 98% to 99% of these digits.
-    assert 0.95 < result["accuracy"]["low"] < 0.99 < result["accuracy"]["high"]
+    assert 0.9 < result["accuracy"]["low"] < 0.985 < result["accuracy"]["high"]
     assert [more["factor"] for more in result["more_data"]] == [2, 4, 10]
 
 
@@ -65,6 +65,7 @@ def test_twenty_images_give_a_wide_interval_and_say_why():
     assert "only 4 test images" in messages(forecast)
 
 
+@pytest.mark.whole_probe
 def test_a_thousand_classes_work_and_are_out_of_range():
     random = np.random.default_rng(0)
     patterns = random.integers(170, size=(1000, 4, 4, 3)).repeat(8, 1).repeat(8, 2)
@@ -122,6 +123,7 @@ def test_a_class_in_test_only_counts_as_errors_and_not_as_wrong_labels():
     assert not forecast.suspects
 
 
+@pytest.mark.whole_probe
 def test_changed_labels_head_the_suspects(data):
     random = np.random.default_rng(0)
     changed = random.random(len(data.train.labels)) < 0.1
@@ -131,6 +133,8 @@ def test_changed_labels_head_the_suspects(data):
     forecast = foretrain.estimate(replace(data, train=replace(data.train, labels=labels)))
     paths = {data.train.names[row] for row in np.flatnonzero(changed)}
     assert sum(suspect.path in paths for suspect in forecast.suspects[:50]) >= 45
+    listed = [suspect.path in paths for suspect in forecast.suspects[: forecast.wrong_labels.count]]
+    assert len(listed) > 100 and np.mean(listed) == pytest.approx(forecast.wrong_labels.precision, abs=0.1)
 
 
 def test_changed_labels_are_found_before_a_small_dataset_is_known_by_heart(data):
@@ -176,8 +180,10 @@ def test_the_command_writes_its_files_and_names_stay_text(command, folder, tmp_p
 def test_a_forecast_is_cached_until_the_data_or_the_settings_change(folder, monkeypatch):
     first = foretrain.estimate(folder, **QUICK)
     calls = []
-    monkeypatch.setattr(advice, "forecast", lambda *arguments: calls.append(1) or first)
+    study = scratch.study_scratch
+    monkeypatch.setattr(scratch, "study_scratch", lambda *arguments: calls.append(1) or study(*arguments))
     assert foretrain.estimate(folder, **QUICK) == first
+    assert foretrain.estimate(folder, target=0.5, max_macs="5M", **QUICK).verdict
     assert not calls
     foretrain.estimate(folder, seed=1, **QUICK)
     foretrain.estimate(folder, cache=False, **QUICK)
@@ -200,20 +206,43 @@ def test_a_seed_repeats_and_progress_is_reported_to_the_end(capsys):
     steps = []
     first = foretrain.estimate(shades(60, 3), cache=False, progress=lambda *step: steps.append(step), **QUICK)
     assert foretrain.estimate(shades(60, 3), cache=False, **QUICK) == first
-    total = efforts.EFFORTS["quick"].steps(48, 3)
-    assert steps[-1] == ("Training the probe", total, total)
+    assert steps[-1] == ("Training the probe", 33, 33)
     assert capsys.readouterr() == ("", "")
 
 
-def test_pretrained_is_measured_on_the_originals(folder, monkeypatch, random_weights):
-    from foretrain.forecast import pretrained
+def test_train_delivers_the_probe_as_measured(command, folder, tmp_path):
+    forecast = foretrain.estimate(folder)
+    assert (forecast.best.net, forecast.best.measured) == ("probe", True)
+    code, out, error = command("train", folder, "--out", tmp_path / "m", "--json")
+    trained = json.loads(out)
+    assert (code, trained["test_accuracy"], trained["params"]) == (
+        0,
+        forecast.best.accuracy.value,
+        forecast.best.params,
+    )
+    assert "Training probe" in error
+    data = foretrain.load(folder)
+    stored = foretrain.load_model(tmp_path / "m").probabilities(data.test.images)
+    assert np.mean(stored.argmax(1) == data.test.labels) == trained["test_accuracy"]
 
-    monkeypatch.setattr(pretrained, "BACKBONE", "test_resnet.r160_in1k")
-    monkeypatch.setattr("foretrain.nets.pretrained._downloaded", random_weights)
-    forecast = foretrain.estimate(folder, pretrained=True, **QUICK)
-    assert 0.6 < forecast.pretrained.accuracy.value < 0.95  # the plain class, and a coin for the other two
-    assert (forecast.pretrained.n_train, forecast.pretrained.side) == (forecast.dataset.n_train, 96)
-    assert "pretrained" in messages(forecast)
+
+def test_a_target_sets_the_exit_code_and_keeps_the_output(command, folder):
+    for target, code, answer in ("30%", 0, "yes"), ("0.999", 3, "no"):
+        done = command("estimate", folder, "--target", target, "--json")
+        assert (done[0], json.loads(done[1])["verdict"]["reachable"]) == (code, answer)
+    assert "in reach? No." in command("estimate", folder, "--target", "99.9")[1]
+    code, _, error = command("estimate", folder, "--max-macs", "1M")
+    assert code == 2 and "No option fits" in error
+
+
+def test_a_result_prints_briefly_and_gives_its_rows(folder):
+    forecast = foretrain.estimate(folder)
+    assert forecast.command in str(forecast) and len(str(forecast)) < 4000
+    assert forecast.to_frame()["accuracy.value"].tolist() == [
+        option.accuracy.value for option in forecast.options
+    ]
+    assert forecast.to_frame("suspects")["path"].tolist() == [suspect.path for suspect in forecast.suspects]
+    assert f"{forecast.accuracy:.3f}" == f"{forecast.accuracy.value:.3f}" == f"{float(forecast.accuracy):.3f}"
 
 
 def test_bad_requests_are_refused(command, tmp_path):

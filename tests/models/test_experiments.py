@@ -43,7 +43,7 @@ def test_train_prints_the_forecast_made_before_its_run_and_records_the_run(
 
 
 def test_another_recipe_has_no_forecast_and_does_not_teach_the_predictor(folder, architecture, monkeypatch):
-    monkeypatch.setattr("foretrain.models.plans.flipping_helps", lambda train: False)
+    monkeypatch.setattr("foretrain.runs.plans.flipping_helps", lambda train: False)
     for change in {"steps": 2}, {"recipe": "paper", "steps": 4}, {"flip": True}:
         assert foretrain.train(folder, architecture, **change).forecast is None
     assert [run.recipe for run in own_runs()] == ["standard", "paper", "standard+flip"]
@@ -125,7 +125,7 @@ def test_a_read_only_database_is_refused_before_any_work(folder, architecture, m
 
 
 def test_train_and_reference_give_one_run_one_id(folder, monkeypatch):
-    monkeypatch.setattr("foretrain.models.plans.flipping_helps", lambda train: True)
+    monkeypatch.setattr("foretrain.runs.plans.flipping_helps", lambda train: True)
     foretrain.reference(folder, nets="narrow", epochs=4)
     assert not own_runs()[0].comparable
     trained = foretrain.train(folder, "narrow")

@@ -149,7 +149,7 @@ def test_the_docs_pillow_example_agrees_with_classify(train, stripes, tmp_path, 
     monkeypatch.chdir(tmp_path)
     foretrain.export_onnx(train(method="frozen").model, "model.onnx")
     found = foretrain.classify(train(method="frozen").model, stripes, probabilities=True)
-    page = (Path(__file__).parents[2] / "docs" / "models.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/guide/models.md").read_text(encoding="utf-8")
     exec(re.search(r"```py\n(.*?)```", page, re.DOTALL)[1], example := {})
     assert tuple(example["predict"](stripes / path) for path in found.ids) == found.predictions
     assert example["preprocessing"]["side"] == 64

@@ -14,7 +14,6 @@ from foretrain.data.dataset import Split
 from foretrain.engine import checkpoints
 from foretrain.nets.architecture import read_architecture
 from foretrain.nets.cost import cost
-from foretrain.nets.spec import Named
 from foretrain.runs.fit import Fitter
 
 
@@ -73,16 +72,12 @@ def test_the_probe_is_kept_only_if_it_wins_on_training_rows(folder, architecture
         return fit(fitter, data, plan, source, stage, **options)
 
     monkeypatch.setattr(Fitter, "fit", watched)
-    monkeypatch.setattr(
-        "foretrain.models.train._PROBE", Named("wide")
-    )  # the real one, for a thirtieth of the work
-    monkeypatch.setattr("foretrain.models.train._PROBE_EPOCHS", 30)
     blind = [{"op": "global_pool"}, {"op": "dense", "width": 1}]
     result = quick(
         folder, architecture if net_learns else blind, steps=40 if net_learns else 1, keep_probe=True
     )
-    winner = None if net_learns else "wide"
-    assert seen == [(None, 24, 6), ("wide", 24, 6), (winner, 30, 12)]
+    winner = None if net_learns else "probe"
+    assert seen == [(None, 24, 6), ("probe", 24, 6), (winner, 30, 12)]
     assert (result.kept_probe, result.model.card.net, result.test_accuracy) == (not net_learns, winner, 1)
     assert ("The model is the probe" in result._repr_html_()) == result.kept_probe
 
@@ -112,7 +107,9 @@ def test_only_a_model_is_overwritten(trained, folder, architecture, tmp_path):
     [
         (["resnet19"], "resnet18"),
         (["absent.json"], "Cannot read"),
-        (["lenet", "--recipe", "adam"], "standard, paper"),
+        (["lenet", "--recipe", "adam"], "standard, long, paper"),
+        (["lenet", "--max-macs", "5M"], "you named one"),
+        (["--method", "frozen"], "needs a net"),
         (["lenet", "--steps", "0"], "--steps cannot be 0"),
         (["lenet", "--steps", "5", "--epochs", "1"], "one of them"),
     ],

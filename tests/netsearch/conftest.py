@@ -1,18 +1,19 @@
-from types import SimpleNamespace
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-import foretrain
 from foretrain.core.result import Interval
 from foretrain.data.dataset import DatasetSummary
 from foretrain.engine.recipes import architecture_steps
+from foretrain.forecast import scratch
+from foretrain.forecast.baselines import Baselines
 from foretrain.nets.spec import Layers
-from foretrain.netsearch.dataset_features import Baselines, Profile
-from foretrain.netsearch.predictor import Predictor, shipped_model
+from foretrain.netsearch.predictor import Predictor, Profile, shipped_model
 from foretrain.runs.run import Run
 
 FORECAST = Interval(0.85, 0.81, 0.88)
+PROBE = Interval(0.8, 0.76, 0.84)
 
 
 @pytest.fixture
@@ -46,13 +47,20 @@ def run():
 
 @pytest.fixture
 def data(tmp_path, monkeypatch):
-    """A small file of tinted noise. Its forecast is fixed, since that has its own tests and takes seconds."""
+    """A small file of tinted noise. Its forecast is fixed, since that has its own tests."""
     rng = np.random.default_rng(0)
     labels = np.arange(300) % 3
     images = (rng.integers(0, 120, (300, 32, 32, 3)) + rng.integers(0, 100, (300, 1, 1, 3))).astype(np.uint8)
     images[np.arange(300), :, :, labels] += 30
     path = tmp_path / "tints.npz"
     np.savez(path, x_train=images[:200], y_train=labels[:200], x_test=images[200:], y_test=labels[200:])
-    forecast = SimpleNamespace(accuracy=FORECAST, dataset=foretrain.load(path).summary, leaked=0)
-    monkeypatch.setattr("foretrain.netsearch.search.estimate", lambda *_, **__: forecast)
+    study = scratch.study_scratch
+
+    def fixed(*arguments):
+        found = study(*arguments)
+        probe = replace(found.outlooks[0], option=replace(found.outlooks[0].option, accuracy=PROBE))
+        return replace(found, accuracy=FORECAST, outlooks=[probe])
+
+    monkeypatch.setattr(scratch, "study_scratch", fixed)
+    monkeypatch.setattr("foretrain.runs.plans.default_steps", lambda *_: 8)
     return path

@@ -1,5 +1,4 @@
 import json
-from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -7,12 +6,9 @@ import pytest
 import torch
 
 import foretrain
-from foretrain.core.progress import silent
-from foretrain.core.result import Interval
 from foretrain.engine.recipes import architecture_steps
 from foretrain.nets.architecture import write_architecture
 from foretrain.nets.catalogue import named_layers
-from foretrain.netsearch.search import predictor_for
 from foretrain.netsearch.space import SMALLEST
 from foretrain.runs.database import add_runs
 
@@ -72,9 +68,7 @@ def test_duplicates_of_training_images_do_not_count_in_the_baselines():
     images = rng.integers(0, 256, (160, 8, 8, 3), dtype=np.uint8).repeat(4, 1).repeat(4, 2)
     labels = np.arange(160) % 2
     leaky = foretrain.load((images[:100], labels[:100], images[:160], labels[:160]))
-    forecast = SimpleNamespace(accuracy=Interval(0.5, 0.4, 0.6), dataset=leaky.summary, leaked=100)
-    predictor = predictor_for(leaky, seed=0, device=None, cache=False, progress=silent, forecast=forecast)
-    assert predictor.profile.baselines.layout < 0.7  # the labels are noise, which the classifier memorises
+    assert foretrain.estimate(leaky).baselines.layout < 0.7  # the labels are noise, which it could memorise
 
 
 def test_only_runs_of_the_standard_recipe_and_length_are_used(data, run):

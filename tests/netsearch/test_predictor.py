@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy.stats import kendalltau
 
-from benchmarks.corpus import RESULTS, read_rows
+from benchmarks.fitting.predictor_data import read_measured
 from foretrain.core.result import Interval
 from foretrain.data.dataset import DatasetSummary
+from foretrain.forecast.baselines import Baselines
 from foretrain.nets.catalogue import named_layers
 from foretrain.nets.layers import Conv, Flatten, GlobalPool
-from foretrain.netsearch.dataset_features import Baselines, Profile
-from foretrain.netsearch.predictor import MAX_RUNS, Predictor, shipped_model
+from foretrain.netsearch.predictor import MAX_RUNS, Predictor, Profile, shipped_model
 from foretrain.netsearch.space import SMALLEST, sample_architectures
 from foretrain.runs.database import shipped_runs
 
@@ -26,11 +26,9 @@ def values(predictor, nets=NETS):
 def test_the_shipped_model_fits_the_shipped_runs():
     """Fails if the features or traits change and the model is not fitted again."""
     taus, misses = [], []
-    for row in read_rows(RESULTS / "predictor_baselines.csv"):
-        task = row.pop("task")
+    for task, profile in read_measured().profiles.items():
         runs = [run for run in shipped_runs() if run.dataset == task]
-        sizes, forecast = DatasetSummary(runs[0].classes, runs[0].n_train, runs[0].n_test), runs[0].forecast
-        profile = Profile(sizes, Interval(forecast, forecast, forecast), Baselines(*map(float, row.values())))
+        assert runs[0].forecast == profile.forecast.value
         predicted = values(Predictor(shipped_model(), profile), [run.layers for run in runs])
         measured = [run.accuracy for run in runs]
         taus.append(kendalltau(predicted, measured).statistic)

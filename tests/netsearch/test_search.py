@@ -7,7 +7,8 @@ import pytest
 
 import foretrain
 from foretrain.core.arguments import read_accuracy, read_count
-from foretrain.netsearch.search import search_with
+from foretrain.core.result import wilson
+from foretrain.netsearch.search import Candidate, search_with
 from foretrain.runs.database import add_runs
 
 
@@ -38,6 +39,21 @@ def test_a_full_search_stays_among_measured_kinds_of_net(predictor):
     assert found.best.familiar
 
 
+@pytest.mark.parametrize(("measured", "wins"), [(0.8, True), (0.5, False)])
+def test_a_prediction_must_be_surely_better_than_the_measured_probe(predictor, measured, wins):
+    probe = Candidate.of_probe("probe", wilson(measured, 2000), 10)
+    found = search_with(predictor(), probe, max_macs=5_000_000, candidates=1500)
+    assert found.best == probe if wins else found.best.accuracy.low > measured
+
+
+def test_train_delivers_a_found_probe_from_its_file(data, tmp_path, monkeypatch):
+    monkeypatch.setattr("foretrain.runs.plans.default_steps", lambda *_: 30)
+    found = foretrain.search(data, max_macs="3M", candidates=200, out=tmp_path / "net.json")
+    assert (found.best.name, found.best.measured) == ("probe-narrow", True)
+    trained = foretrain.train(data, tmp_path / "net.json", forecast=False)
+    assert (trained.recipe, trained.test_accuracy) == ("probe", found.best.accuracy.value)
+
+
 def test_min_accuracy_gives_the_cheapest_likely_net(predictor):
     modest, demanding = (search_with(predictor(), min_accuracy=goal, candidates=2000) for goal in (0.6, 0.75))
     assert modest.best.macs < demanding.best.macs
@@ -61,10 +77,10 @@ def test_a_seed_repeats_and_the_best_net_is_as_described(data):
 
 def test_the_command_writes_a_net_that_predict_agrees_on(data, command, tmp_path):
     net, report = tmp_path / "net.json", tmp_path / "report.html"
-    options = "--max-macs", "1.5M", "--candidates", "500"
+    options = "--max-macs", "1M", "--candidates", "500"
     code, output, _ = command("search", data, *options, "--out", net, "--json", "--report", report)
     found = json.loads(output)
-    assert (code, found["settings"]["max_macs"]) == (0, 1_500_000)
+    assert (code, found["settings"]["max_macs"]) == (0, 1_000_000)
     assert json.loads(net.read_text())["layers"] == found["best"]["layers"]
     [predicted] = json.loads(command("predict", data, net, "--json")[1])["architectures"]
     assert predicted["accuracy"] == pytest.approx(found["best"]["accuracy"])
@@ -116,11 +132,12 @@ def test_wrongly_typed_limits_are_refused(data, options):
 def test_a_search_is_cached_until_a_run_is_added(data, run, monkeypatch):
     first = foretrain.search(data, candidates=200)
     with monkeypatch.context() as patch:
-        for name in ("load", "estimate", "evolve"):
+        for name in ("load", "evolve"):
             patch.setattr(f"foretrain.netsearch.search.{name}", lambda *_, **__: pytest.fail("not cached"))
+        patch.setattr("foretrain.forecast.scratch.study_scratch", lambda *_: pytest.fail("not cached"))
         assert foretrain.search(data, candidates=200) == first
     assert foretrain.search(data, candidates=200, max_macs="1M").front != first.front
-    add_runs([run(first.best.layers, 0.2, digest="other")])
+    add_runs([run(first.front[0].layers, 0.2, digest="other")])
     assert foretrain.search(data, candidates=200).runs_on_other_datasets == 1
 
 

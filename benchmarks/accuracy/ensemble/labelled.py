@@ -16,7 +16,6 @@ from foretrain.ensemble.results import Ranking
 
 DRAWS = 24
 MOST_ROWS = 2000
-COVERAGE = 0.9  # that the least width must give on every pool that it is fitted to
 LEAST_WIDTHS = np.arange(0, 1.01, 0.05).round(2)
 ROUNDS = (10, 10, 10, 10, 10, 25, 25)
 
@@ -138,10 +137,12 @@ def summaries(name: str, outcomes: list[dict], least_width: float) -> Iterator[d
 
 
 def fit_least_width(pools: list[list[dict]]) -> float:
-    enough = (
-        one for one in LEAST_WIDTHS if all(held(pool, one)[0][:, 1:].mean() >= COVERAGE for pool in pools)
-    )
-    return float(next(enough, LEAST_WIDTHS[-1]))
+    """The most cautious one that keeps every pool's intervals narrower than Wilson's."""
+
+    def narrower(pool: list[dict], least_width: float) -> bool:
+        return all(row["width"] < row["wilson_width"] for row in summaries("", pool, least_width))
+
+    return float(next((one for one in LEAST_WIDTHS[::-1] if all(narrower(pool, one) for pool in pools)), 0))
 
 
 def run(shared: Path) -> None:

@@ -1,12 +1,13 @@
-"""Do the nets that search finds hold up when they are trained? Three steps, of which `train` wants a GPU:
+"""Do the nets that search finds hold up when they are trained? Four steps, of which `train` wants a GPU:
 
-python -m benchmarks.accuracy.search find CORPUS
+python -m benchmarks.accuracy.search probe CORPUS
+python -m benchmarks.accuracy.search find
 python -m benchmarks.accuracy.search train CORPUS --device cuda [--out FILE]
-python -m benchmarks.accuracy.search report CORPUS [--out FILE]
+python -m benchmarks.accuracy.search report [--out FILE]
 
 Random nets are seldom near the front. Two steps measure more there, for the predictor to fit to:
 
-python -m benchmarks.accuracy.search propose CORPUS
+python -m benchmarks.accuracy.search propose
 python -m benchmarks.accuracy.search explore CORPUS --device cuda [--out FILE]
 """
 
@@ -18,8 +19,8 @@ from benchmarks.accuracy.search.trials import EXPLORED, FOUND, PROPOSED, TRAINED
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("step", choices=("find", "train", "report", "propose", "explore"))
-    parser.add_argument("corpus", type=Path)
+    parser.add_argument("step", choices=("probe", "find", "train", "report", "propose", "explore"))
+    parser.add_argument("corpus", type=Path, nargs="?")
     parser.add_argument("--out", type=Path, help="the trained runs; those in it are skipped")
     parser.add_argument("--device")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="start no batch after this long")
@@ -29,7 +30,11 @@ def main() -> None:
     if given.step in ("find", "propose"):
         from benchmarks.accuracy.search.finding import find, propose
 
-        (find if given.step == "find" else propose)(given.corpus)
+        (find if given.step == "find" else propose)()
+    elif given.step == "probe":
+        from benchmarks.accuracy.search.training import train_probes
+
+        train_probes(given.corpus, given.device)
     elif given.step in ("train", "explore"):
         from benchmarks.accuracy.search.training import train
 
@@ -38,7 +43,7 @@ def main() -> None:
     else:
         from benchmarks.accuracy.search.report import report
 
-        report(given.corpus, given.out or TRAINED)
+        report(given.out or TRAINED)
 
 
 if __name__ == "__main__":

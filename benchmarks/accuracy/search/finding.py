@@ -1,15 +1,15 @@
 """Picks the nets for the search benchmark to train, each with a model that never saw its task's family."""
 
-from pathlib import Path
-
-from benchmarks.accuracy.search.trials import FOUND, MAX_MACS, PROPOSED, Trial, write_trials
+from benchmarks.accuracy.search.trials import FOUND, MAX_MACS, PROBE, PROBED, PROPOSED, Trial, write_trials
+from benchmarks.corpus import read_lines, read_tasks
 from benchmarks.fitting.predictor_data import read_measured
 from benchmarks.fitting.predictor_fitting import MEMBERS, fit_all, fit_model
+from foretrain.core.result import wilson
 from foretrain.engine.recipes import architecture_steps
 from foretrain.nets.catalogue import named_layers
 from foretrain.nets.cost import cost
 from foretrain.netsearch.predictor import Model, Predictor, shipped_model
-from foretrain.netsearch.search import search_with
+from foretrain.netsearch.search import Candidate, search_with
 
 MAIN_TASKS = 5  # those with the most measured nets under the limit, whose best is the hardest to match
 REPEATED_TASKS = 2
@@ -19,8 +19,17 @@ PROPOSED_MACS = (300_000, 1_000_000, 3_000_000, *[MAX_MACS] * 4, 15_000_000, 50_
 PROPOSED_STEPS = 800  # at most
 
 
-def find(corpus: Path) -> None:
-    measured, known = read_measured(corpus), read_measured(corpus, explored=True)
+def measured_probes() -> dict[str, Candidate]:
+    tasks = {task.task: task for task in read_tasks()}
+    return {
+        row["task"]: Candidate.of_probe(PROBE, wilson(row["accuracy"], task.n_test), task.n_classes)
+        for row in read_lines(PROBED)
+        for task in [tasks[row["task"]]]
+    }
+
+
+def find() -> None:
+    measured, known = read_measured(), read_measured(explored=True)
     folds, _ = fit_all(known)
     cheap = {
         profile.digest: [
@@ -28,12 +37,13 @@ def find(corpus: Path) -> None:
         ]
         for profile, rows in measured.by_task()
     }
-    trials = []
+    trials, probes = [], measured_probes()
     for place, task in enumerate(sorted(cheap, key=lambda task: -len(cheap[task]))):
         family, profile = measured.families[cheap[task][0]], measured.profiles[task]
         model = Model(folds[family].weights | fit_model(known, known.families != family).weights)
         predictor, is_main = Predictor(model, profile), place < MAIN_TASKS
-        nets = []
+        chosen = search_with(predictor, probes[task], max_macs=MAX_MACS).best
+        nets = [("chosen", "search", chosen.layers, run, None) for run in range(SEEDS) if not chosen.measured]
         for seed in range(SEEDS if place < REPEATED_TASKS else 1):
             best = search_with(predictor, max_macs=MAX_MACS, seed=seed).best
             nets += [
@@ -54,9 +64,9 @@ def find(corpus: Path) -> None:
     print(f"Wrote {len(trials)} runs to make to {FOUND}")
 
 
-def propose(corpus: Path) -> None:
+def propose() -> None:
     """Short searches, each by one member alone, so that the nets differ where the members disagree."""
-    measured, trials = read_measured(corpus), []
+    measured, trials = read_measured(), []
     for profile, rows in measured.by_task():
         if architecture_steps(profile.dataset.n_train) > PROPOSED_STEPS:
             continue

@@ -1,5 +1,6 @@
 """The search benchmark's second step: trains a task's nets together, the most needed first."""
 
+import json
 import time
 from dataclasses import replace
 from functools import partial
@@ -7,15 +8,32 @@ from pathlib import Path
 
 import msgspec
 
-from benchmarks.accuracy.search.trials import read_trials, write_trials
-from benchmarks.corpus import load_task, read_tasks
+from benchmarks.accuracy.search.trials import PROBE, PROBED, read_trials, write_trials
+from benchmarks.corpus import TABLES, load_task, read_lines, read_tasks
 from foretrain.engine.batches import Examples
 from foretrain.engine.devices import pick_device
 from foretrain.engine.loop import Training, advance_together
 from foretrain.engine.recipes import STANDARD, architecture_steps
 from foretrain.nets.build import build
+from foretrain.nets.spec import Named
+from foretrain.runs.fit import from_scratch
+from foretrain.runs.plans import usual_plan
 
-URGENCY = {"main": 0, "repeat": 0, "other": 1, "proposed": 1, "named": 2}
+URGENCY = {"chosen": 0, "main": 1, "repeat": 1, "other": 2, "proposed": 2, "named": 3}
+
+
+def train_probes(corpus: Path, device: str | None) -> None:
+    """The run that `search` measures, on each task that has measured architectures."""
+    wanted = {run["task"] for run in read_lines(TABLES / "architectures.jsonl")} - {
+        row["task"] for row in read_lines(PROBED)
+    }
+    for task in (task for task in read_tasks() if task.task in wanted):
+        data = load_task(corpus, task)
+        run = from_scratch(data, usual_plan(data, Named(PROBE), 0), pick_device(device))
+        run.advance()
+        accuracy = round(run.accuracy(data.test.images, data.test.labels), 4)
+        with PROBED.open("a") as file:
+            print(json.dumps({"task": task.task, "accuracy": accuracy}), file=file)
 
 
 def train(

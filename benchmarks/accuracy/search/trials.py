@@ -14,14 +14,20 @@ FOUND = RESULTS / "search_found.jsonl"
 TRAINED = RESULTS / "search_trained.jsonl"
 PROPOSED = RESULTS / "search_proposed.jsonl"
 EXPLORED = RESULTS / "search_explored.jsonl"
+PROBED = RESULTS / "search_probed.jsonl"
+PROBE = "probe-long"
 MAX_MACS = 5_000_000
 
 
 class Trial(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One run to make. `main` and `other` are found nets, on the five main tasks and on the rest."""
+    """One run to make.
+
+    `chosen` is a net that the search preferred to the probe. `main` and `other` are the best nets of a search
+    without the probe, on the five main tasks and on the rest.
+    """
 
     task: str
-    kind: Literal["main", "repeat", "other", "named", "proposed"]
+    kind: Literal["chosen", "main", "repeat", "other", "named", "proposed"]
     name: str
     layers: Architecture
     predicted: Interval

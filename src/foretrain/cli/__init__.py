@@ -13,7 +13,9 @@ from foretrain.cli import check, ensemble, estimate, experiments, models, scores
 from foretrain.core.errors import InputError
 from foretrain.core.version import __version__
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
 for group in (estimate, check, scores, search, models, experiments, ensemble):
     app.add_typer(group.app)
 

@@ -11,7 +11,7 @@ from foretrain.core.result import Result
 app = typer.Typer()
 
 
-@command(app, *READING, "seed", "no_cache", *SHOWING)
+@command(app, *READING, "seed", "no_cache", *SHOWING, example="photos/ --out clean.csv")
 def check(
     data: Data,
     out: Annotated[

@@ -34,7 +34,7 @@ ClassSizes = Annotated[
 MaxClassSize = Annotated[int | None, typer.Option(min=1, metavar="S", help="No class has over S samples.")]
 
 
-@command(app, "seed", *SHOWING)
+@command(app, "seed", *SHOWING, example="a.csv b.csv c.csv --to-label 10")
 def ensemble(
     files: Files,
     size: Annotated[
@@ -102,7 +102,7 @@ def ensemble(
     return ranking
 
 
-@command(app, *SHOWING)
+@command(app, *SHOWING, example="a.csv b.csv c.csv --class-size 50")
 def bound(
     files: Files,
     class_size: ClassSize = None,

@@ -3,7 +3,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from foretrain.cli.options import COMPUTING, DATA_HELP, READING, SHOWING, command
+from foretrain.cli.options import COMPUTING, DATA_HELP, LIMITS, READING, SHOWING, command, note, option
 from foretrain.core.errors import InputError
 from foretrain.core.result import Result
 
@@ -13,41 +13,43 @@ Effort = Annotated[
     Literal["quick", "default", "thorough"],
     typer.Option(case_sensitive=False, help="More effort takes longer and errs less."),
 ]
-Pretrained = Annotated[
-    bool, typer.Option("--pretrained", help="Also measure a linear classifier on a frozen pretrained net.")
-]
 
 
-@command(app, *COMPUTING, *SHOWING)
-def demo(effort: Effort = "default", pretrained: Pretrained = False, **options: Any) -> Result:
+@command(app, "pretrained", *COMPUTING, *SHOWING, example="--report demo.html")
+def demo(effort: Effort = "default", **options: Any) -> Result:
     """Forecast a built-in dataset of handwritten digits, offline."""
     from foretrain.data.digits import digits
     from foretrain.forecast.estimate import estimate
 
-    return estimate(digits(seed=options["seed"]), effort=effort, pretrained=pretrained, **options)
+    return estimate(digits(seed=options["seed"]), effort=effort, **options)
 
 
-@command(app, *READING, *COMPUTING, "cluster", *SHOWING)
+@command(
+    app,
+    *(*LIMITS, "balance", "pretrained", *READING, *COMPUTING, "cluster", *SHOWING),
+    example="photos/ --target 90% --max-latency 50ms",
+)
 def estimate(
     data: Annotated[list[Path], typer.Argument(metavar="DATA...", help=f"{DATA_HELP} Several are compared.")],
-    effort: Effort = "default",
-    pretrained: Pretrained = False,
-    suspects: Annotated[
-        Path | None, typer.Option(metavar="FILE.csv", help="Write the images most likely mislabelled.")
+    target: Annotated[
+        str | None,
+        option("A", "The accuracy that you need, like 90%. The exit code is 3 unless it is in reach."),
     ] = None,
+    effort: Effort = "default",
+    suspects: Annotated[Path | None, option("FILE.csv", "Write the images most likely mislabelled.")] = None,
     keep_leaked: Annotated[
         bool, typer.Option("--keep-leaked", help="Score test images that have a copy in train, too.")
     ] = False,
     force: bool = False,
     **options: Any,
 ) -> Result:
-    """Forecast the accuracy that deep nets will reach on a dataset, and say what to do next."""
+    """Forecast the accuracy that you can reach on a dataset, and say which net to train."""
     from foretrain.forecast.estimate import compare, estimate
 
     cluster = options.pop("cluster")
-    options |= {"effort": effort, "pretrained": pretrained, "keep_leaked": keep_leaked}
+    options |= {"target": target, "effort": effort, "keep_leaked": keep_leaked}
     if len(data) == 1 and not cluster:
-        return estimate(data[0], suspects=suspects, force=force, **options)
+        return estimate(data[0], suspects=suspects, force=force, announce=note, **options)
     if suspects:
         raise InputError("--suspects is for one dataset, without --cluster. Run `estimate` on each in turn.")
     comparison = compare(data, cluster=cluster, **options)

@@ -9,15 +9,17 @@ from foretrain.cli.options import COMPUTING, DATA_HELP, READING, SHOWING, comman
 from foretrain.core.result import Result
 
 app = typer.Typer()
-group = typer.Typer(no_args_is_help=True, help="List, grow, import and export the experiment database.")
-app.add_typer(group, name="experiments")
+group = typer.Typer(
+    name="experiments", no_args_is_help=True, help="List, grow, import and export the experiment database."
+)
+app.add_typer(group)
 
 DatasetName = Annotated[str | None, typer.Option(metavar="NAME", help="Only this dataset's runs.")]
 Own = Annotated[bool, typer.Option("--own", help="Leave out the runs that ship with foretrain.")]
 RunsFile = Annotated[Path, typer.Argument(metavar="FILE.jsonl", help="JSON Lines, one run a line.")]
 
 
-@command(group, *SHOWING, name="list")
+@command(group, *SHOWING, name="list", example="--own")
 def list_(dataset: DatasetName = None, own: Own = False, **options: Any) -> Result:
     """Show the runs that the database holds."""
     from foretrain.runs.experiments import list_experiments
@@ -25,7 +27,7 @@ def list_(dataset: DatasetName = None, own: Own = False, **options: Any) -> Resu
     return list_experiments(dataset=dataset, own=own)
 
 
-@command(group, *READING, *COMPUTING, "cluster", *SHOWING)
+@command(group, *READING, *COMPUTING, "cluster", *SHOWING, example="photos/ --count 20 --max-macs 10M")
 def run(
     data: Annotated[list[Path], typer.Argument(metavar="DATA...", help=DATA_HELP)],
     count: Annotated[int, typer.Option(metavar="N", help="Architectures for each dataset.")] = 10,
@@ -38,7 +40,7 @@ def run(
     return run_experiments(*data, count=count, max_macs=max_macs, **options)
 
 
-@command(group, "as_json", "force")
+@command(group, "as_json", "force", example="runs.jsonl --own")
 def export(
     path: RunsFile, dataset: DatasetName = None, own: Own = False, force: bool = False, **options: Any
 ) -> Result:
@@ -48,7 +50,7 @@ def export(
     return export_experiments(path, dataset=dataset, own=own, force=force)
 
 
-@command(group, "as_json", name="import")
+@command(group, "as_json", name="import", example="runs.jsonl")
 def import_(path: RunsFile, **options: Any) -> Result:
     """Add the runs of an exported file."""
     from foretrain.runs.experiments import import_experiments
@@ -56,7 +58,7 @@ def import_(path: RunsFile, **options: Any) -> Result:
     return import_experiments(path)
 
 
-@command(group, "as_json")
+@command(group, "as_json", example="3f2a9c1b7d4e5a60")
 def remove(
     ids: Annotated[list[str], typer.Argument(metavar="ID...", help="As `experiments list` shows them.")],
     **options: Any,

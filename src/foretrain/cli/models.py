@@ -5,7 +5,17 @@ from typing import Annotated, Any
 
 import typer
 
-from foretrain.cli.options import COMPUTING, READING, SHOWING, Data, command, note, option
+from foretrain.cli.options import (
+    COMPUTING,
+    LIMITS,
+    READING,
+    SHOWING,
+    Data,
+    command,
+    note,
+    option,
+    paths_among,
+)
 from foretrain.core.result import Result
 
 app = typer.Typer()
@@ -13,25 +23,42 @@ app = typer.Typer()
 ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="The folder that `train` wrote.")]
 
 
-@command(app, *READING, *COMPUTING, *SHOWING)
+def _trained_files(given: dict[str, Any]) -> list[Path]:
+    """A net may be a file. A report may lie in the model's folder, beside its two files."""
+    from foretrain.models.card import CARD, WEIGHTS
+
+    net = given["architecture"] and Path(given["architecture"])
+    return paths_among(given | {"architecture": net, "out": [given["out"] / CARD, given["out"] / WEIGHTS]})
+
+
+@command(
+    app,
+    *LIMITS,
+    "balance",
+    *READING,
+    *COMPUTING,
+    *SHOWING,
+    example="photos/ --out model",
+    files=_trained_files,
+)
 def train(
     data: Data,
-    architecture: Annotated[
-        str,
-        typer.Argument(
-            metavar="NET",
-            help="A pretrained timm:NAME@SIDE, an architecture file, or a name such as resnet20.",
-        ),
-    ],
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The folder to write the model to.")],
+    architecture: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[NET]",
+            help="A pretrained timm:NAME@SIDE, an architecture file, or a name such as resnet20. "
+            "By default, what `estimate` recommends.",
+        ),
+    ] = None,
     method: Annotated[
         str | None, option("NAME", "For a pretrained net: fine-tune (the default) or frozen.")
     ] = None,
     weights: Annotated[
         Path | None, option("FILE", "A pretrained net's weights, in place of a download.")
     ] = None,
-    balance: Annotated[bool, typer.Option("--balance", help="Aim at balanced accuracy.")] = False,
-    recipe: Annotated[str | None, option("NAME", "From scratch: standard (the default) or paper.")] = None,
+    recipe: Annotated[str | None, option("NAME", "From scratch: standard, long, paper or probe.")] = None,
     steps: Annotated[
         int | None,
         typer.Option(metavar="N", help="The length of the run. By default it follows from the data."),
@@ -53,11 +80,11 @@ def train(
     from foretrain.models.train import train
 
     options |= {"recipe": recipe, "steps": steps, "epochs": epochs, "flip": flip, "keep_probe": keep_probe}
-    options |= {"method": method, "weights": weights, "balance": balance}
-    return train(data, architecture, out=out, forecast=not no_forecast, force=force, **options)
+    options |= {"method": method, "weights": weights}
+    return train(data, architecture, out=out, forecast=not no_forecast, force=force, announce=note, **options)
 
 
-@command(app, "image_column", "device", *SHOWING)
+@command(app, "image_column", "device", *SHOWING, example="model new-photos/ --out predictions.csv")
 def classify(
     model: ModelFolder,
     images: Annotated[Path, typer.Argument(metavar="IMAGES", help="A folder or archive of images, or one.")],
@@ -74,7 +101,7 @@ def classify(
     return classify(model, images, out=out, probabilities=probabilities, force=force, **options)
 
 
-@command(app, "force")
+@command(app, "force", example="model --out model.onnx")
 def export(
     model: ModelFolder,
     out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")],

@@ -42,6 +42,14 @@ _SHARED: dict[str, tuple[Any, Any]] = {
     "split_column": _text("NAME", "A table's column of train and test."),
     "group_column": _text("NAME", "A table's column of patients, videos or other groups to keep together."),
     "label_pattern": _text("REGEX", "Finds each image's label in its file name."),
+    "max_macs": _text("N", "The most multiply-adds for one image, like 100M."),
+    "max_params": _text("N", "The most parameters, like 5M."),
+    "max_latency": _text("TIME", "The longest time for one image on one thread of this machine, like 20ms."),
+    "balance": _switch("--balance", "Aim at balanced accuracy, where each class counts the same."),
+    "pretrained": (
+        Annotated[bool | None, typer.Option(help="Consider pretrained nets. By default, from 64 px up.")],
+        None,
+    ),
     "seed": (
         Annotated[int, typer.Option(min=0, max=MAX_SEED, metavar="N", help="Seeds every random choice.")],
         0,
@@ -54,15 +62,23 @@ _SHARED: dict[str, tuple[Any, Any]] = {
     "force": _switch("--force", "Replace output files that exist."),
 }
 READING = ("image_column", "label_column", "split_column", "group_column", "label_pattern")
+LIMITS = ("max_macs", "max_params", "max_latency")
 COMPUTING = ("seed", "device", "no_cache")
 SHOWING = ("as_json", "report", "force")
 
 
-def command(app: typer.Typer, *shared: str, name: str = "") -> Callable[[Callable[..., Any]], None]:
+def command(
+    app: typer.Typer,
+    *shared: str,
+    example: str,
+    name: str = "",
+    files: Callable[[dict[str, Any]], list[Path]] | None = None,
+) -> Callable[[Callable[..., Any]], None]:
     """Declare a command whose function returns the result to show, and give it the `shared` flags too.
 
     The function's `**options` are those flags as the library's keyword arguments, and `progress`. It gets
-    `force` only if it has a parameter of that name.
+    `force` only if it has a parameter of that name. `example` is a line of its arguments. A report may not
+    replace any of its `files`, which by default are the arguments that are paths.
     """
 
     def declare(function: Callable[..., "Result | None"]) -> None:
@@ -75,7 +91,10 @@ def command(app: typer.Typer, *shared: str, name: str = "") -> Callable[[Callabl
             force = given.get("force", False) if "force" in own else given.pop("force", False)
             if report:
                 report = Output(
-                    report, f"{name or function.__name__} --report", inputs=_paths(given), force=force
+                    report,
+                    f"{name or function.__name__} --report",
+                    inputs=(files or paths_among)(given),
+                    force=force,
                 )
             if "no_cache" in given:
                 given["cache"] = not given.pop("no_cache")
@@ -83,10 +102,12 @@ def command(app: typer.Typer, *shared: str, name: str = "") -> Callable[[Callabl
                 result = function(**given, progress=progress)
             if result is not None:
                 _show(result, as_json, report)
+                raise typer.Exit(result.exit_code)
 
         run.__signature__ = inspect.Signature(flags)  # type: ignore[attr-defined]
         run.__annotations__ = {flag.name: flag.annotation for flag in flags}
-        app.command(name or function.__name__, help=function.__doc__)(run)
+        words = " ".join(filter(None, ["foretrain", app.info.name, name or function.__name__, example]))
+        app.command(name or function.__name__, help=f"{function.__doc__}\n\n\b\nExample: {words}")(run)
 
     return declare
 
@@ -101,17 +122,9 @@ def _parameter(key: str) -> inspect.Parameter:
     return inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
-def _paths(given: dict[str, Any]) -> list[Path]:
-    """The files that a command reads or writes beside its report. A net is text, since it may be a name."""
-    nets = [given.get("architecture"), *given.get("architectures", ())]
+def paths_among(given: dict[str, Any]) -> list[Path]:
     values = [each for value in given.values() for each in (value if isinstance(value, list) else [value])]
-    paths = [value for value in values if isinstance(value, Path)] + [Path(net) for net in nets if net]
-    if "architecture" in given:  # `train` writes two files, and a report may lie beside them
-        from foretrain.models.card import CARD, WEIGHTS
-
-        paths.remove(given["out"])
-        paths += [given["out"] / CARD, given["out"] / WEIGHTS]
-    return paths
+    return [value for value in values if isinstance(value, Path)]
 
 
 def _show(result: "Result", as_json: bool, report: Output | None) -> None:

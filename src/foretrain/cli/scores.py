@@ -16,10 +16,10 @@ app = typer.Typer()
 NoFlip = Annotated[bool, typer.Option("--no-flip", help="Never flip an image: for digits, letters, signs.")]
 
 
-@command(app, *READING, *COMPUTING, *SHOWING)
+@command(app, *READING, *COMPUTING, *SHOWING, example="photos/ --method frechet")
 def score(
     data: Data,
-    method: Annotated[str, typer.Option(help="probe, silhouette, kmeans or frechet.")] = "probe",
+    method: Annotated[str, option("NAME", "probe, silhouette, kmeans or frechet.")] = "probe",
     net: Annotated[
         str | None, option("NAME", f"probe: {', '.join(PROBES)}. By default deep-normalized.")
     ] = None,
@@ -70,7 +70,7 @@ def score(
     )
 
 
-@command(app, *READING, *COMPUTING, "cluster", *SHOWING)
+@command(app, *READING, *COMPUTING, "cluster", *SHOWING, example="photos/ --nets resnet20,vgg13")
 def reference(
     data: Data,
     nets: Annotated[
@@ -81,7 +81,7 @@ def reference(
             "An unknown name lists them all.",
         ),
     ] = "corpus",
-    recipe: Annotated[str, typer.Option(help="standard or paper.")] = "standard",
+    recipe: Annotated[str, option("NAME", "standard or paper.")] = "standard",
     epochs: Annotated[int | None, option("N", "Train this long in place of the recipe's own length.")] = None,
     best: Annotated[
         int, typer.Option("--best", "-k", metavar="K", help="The DCN is the mean of the best K.")

@@ -9,7 +9,15 @@ from foretrain.core.result import Result
 app = typer.Typer()
 
 
-@command(app, *READING, *COMPUTING, *SHOWING)
+@command(
+    app,
+    "pretrained",
+    *READING,
+    *COMPUTING,
+    *SHOWING,
+    example="photos/ net.json resnet20",
+    files=lambda given: [given["data"], *map(Path, given["architectures"])],
+)
 def predict(
     data: Data,
     architectures: Annotated[
@@ -24,7 +32,7 @@ def predict(
     return predict(data, architectures, **options)
 
 
-@command(app, *READING, *COMPUTING, *SHOWING)
+@command(app, "pretrained", *READING, *COMPUTING, *SHOWING, example="photos/ --max-macs 5M --out net.json")
 def search(
     data: Data,
     max_macs: Annotated[

@@ -18,6 +18,8 @@ MAX_SEED = 2**32 - 1
 
 _MULTIPLIERS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9}
 _COUNT = re.compile(r"((?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d*)?|\.\d+)(e\+?\d{1,2})? ?([kmgb]?)")
+_MILLISECONDS = {"s": 1000, "ms": 1, "us": 0.001, "µs": 0.001}
+_DURATION = re.compile(rf"(\d+\.?\d*|\.\d+) ?({'|'.join(_MILLISECONDS)})?")
 
 
 def whole_number(flag: str, given: Any, least: int, most: int | None = None) -> int:
@@ -72,6 +74,16 @@ def read_accuracy(flag: str, written: float | str | None) -> float | None:
             f"{flag} is {described(written)}, which is not an accuracy. Write it like 0.9 or 90%."
         )
     return accuracy
+
+
+def read_milliseconds(flag: str, written: float | str | None) -> float | None:
+    """From 20, 20ms, 0.02s or 500us."""
+    if written is None:
+        return None
+    match = _DURATION.fullmatch(str(written).strip().lower())
+    if not (milliseconds := match and float(match[1]) * _MILLISECONDS[match[2] or "ms"]):
+        raise InputError(f"{flag} is {described(written)}, which is not a time above 0. Write it like 20ms.")
+    return milliseconds
 
 
 def as_path(flag: str, given: object) -> Path:

@@ -1,4 +1,4 @@
-"""The one error that users are meant to see."""
+"""The error that users are meant to see."""
 
 import re
 
@@ -19,6 +19,10 @@ class InputError(ValueError):
 
     def __str__(self) -> str:
         return _FLAG.sub(_as_keyword, self.message)
+
+
+class DownloadError(InputError):
+    """A pretrained net's weights are not on this machine, and cannot be fetched."""
 
 
 def _as_keyword(match: re.Match[str]) -> str:

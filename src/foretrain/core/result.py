@@ -3,11 +3,15 @@
 import json
 import math
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from foretrain.core.arguments import choice
 from foretrain.core.version import __version__
+
+if TYPE_CHECKING:
+    import pandas
 
 SCHEMA = 1
 
@@ -29,6 +33,10 @@ class Result:
     seed: int
     settings: dict[str, Any]
 
+    @property
+    def exit_code(self) -> int:
+        return 0
+
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         shown = {
@@ -39,10 +47,39 @@ class Result:
         text = json.dumps(msgspec.to_builtins(whole, enc_hook=lambda array: array.tolist()))
         return json.loads(text, parse_constant=lambda _: None)
 
+    def __str__(self) -> str:
+        """What the command prints."""
+        from foretrain.report.terminal import as_text
+
+        return as_text(self)
+
     def _repr_html_(self) -> str:
         from foretrain.report.html import notebook_html
 
         return notebook_html(self)
+
+
+class Tabular(Result):
+    """A result that has rows."""
+
+    ROWS = ""  # the key of `to_dict` that holds the main ones
+
+    def to_frame(self, key: str | None = None) -> "pandas.DataFrame":
+        """The main rows, or those under another key of `to_dict`. It needs pandas.
+
+        An interval becomes three columns, such as `accuracy.value`, `accuracy.low` and `accuracy.high`.
+        """
+        import pandas
+
+        tables = {
+            name: rows
+            for name, rows in self._tables().items()
+            if isinstance(rows, list) and all(isinstance(row, dict) for row in rows)
+        }
+        return pandas.json_normalize(tables[choice("The key", key or self.ROWS, tables)])
+
+    def _tables(self) -> dict[str, Any]:
+        return self.to_dict()
 
 
 LEVEL = 0.9
@@ -63,6 +100,15 @@ class Interval:
 
     def scaled(self, factor: float) -> "Interval":
         return Interval(self.value * factor, self.low * factor, self.high * factor)
+
+    def __float__(self) -> float:
+        return float(self.value)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.value, spec) if spec else str(self)
+
+    def __str__(self) -> str:
+        return f"{self.value:.1%} ({self.low:.1%} to {self.high:.1%})"
 
     def __contains__(self, number: float) -> bool:
         return self.low <= number <= self.high

@@ -17,6 +17,12 @@ def listed(names: Iterable[object], most: int = 5) -> str:
     return ", ".join(f"'{name}'" for name in names[:most]) + rest
 
 
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
+
+
 def printable(text: str) -> str:
     """Without the characters that a terminal would act on."""
     return _CONTROL_CHARACTERS.sub("\ufffd", text)

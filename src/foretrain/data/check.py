@@ -10,7 +10,7 @@ from foretrain.core.arguments import PathLike, checked_seed
 from foretrain.core.errors import InputError
 from foretrain.core.files import Output
 from foretrain.core.progress import Progress, silent
-from foretrain.core.result import NOT_IN_JSON, Finding, Result
+from foretrain.core.result import NOT_IN_JSON, Finding, Tabular
 from foretrain.core.text import counted
 from foretrain.data.clean import CleanTable, files_of, varies, write_clean_table
 from foretrain.data.dataset import Dataset, DatasetSummary, Preprocessing, Reading, Skipped
@@ -62,7 +62,9 @@ class CopyGroup:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Check(Result):
+class Check(Tabular):
+    ROWS = "class_counts"
+
     name: str
     layout: str
     dataset: DatasetSummary

@@ -101,12 +101,22 @@ class Split:
         """Each image's path within the source, or its row."""
         return _Names(self._origin)
 
+    @property
+    def has_originals(self) -> bool:
+        """False after pickling, which keeps the images at 32 px only."""
+        return not self._origin.left_behind
+
     def subset(self, rows: ArrayLike | slice) -> "Split":
         """A split of just these rows (indices, a mask or a slice). Its `total` is its own length."""
         chosen = rows if isinstance(rows, slice) else self._indices(rows)
         origin = replace(self._origin, rows=self._origin.rows[chosen])
         groups = None if self.groups is None else self.groups[chosen]
         return Split(self.images[chosen], self.labels[chosen], origin, None, self.n_classes, groups)
+
+    def rows_in(self, whole: "Split") -> NDArray[np.int64]:
+        """The places of this subset's images in the split that it was taken from."""
+        order = whole._origin.rows.argsort()
+        return order[np.searchsorted(whole._origin.rows, self._origin.rows, sorter=order)]
 
     def pixel_batches(
         self, side: int, progress: Progress = silent
@@ -140,7 +150,7 @@ class Split:
 
     def _decoder(self) -> Decoder | None:
         """None for a split made from arrays at 32 px, which are all that there is."""
-        if self._origin.left_behind:
+        if not self.has_originals:
             raise InputError(
                 f"This dataset was pickled or deep-copied, so it holds its images only at {SIDE} px. "
                 "Load it again from its source."

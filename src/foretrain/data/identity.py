@@ -42,7 +42,7 @@ def identity(source: str | os.PathLike[str] | Dataset, **reading: Unpack[Reading
     """The one cache key of a dataset: equal keys give equal results. A path's images are not decoded."""
     if isinstance(source, Dataset):
         names = [list(split.names) for split in (source.train, source.test)]
-        marks: object = source.digest, source.name, source.findings, names
+        marks: object = source.digest, source.name, source.native_side, source.findings, names
     else:
         marks = fingerprint(source), sorted((key, value) for key, value in reading.items() if value)
     return xxhash.xxh3_128_hexdigest(ascii(marks).encode())

@@ -1,4 +1,4 @@
-"""The sizes past which input is refused. docs/inputs.md states them."""
+"""The sizes past which input is refused. docs/guide/inputs.md states them."""
 
 from foretrain.core.errors import InputError
 

@@ -14,7 +14,7 @@ from foretrain.core.errors import InputError
 from foretrain.core.files import data_folder
 from foretrain.core.parallel import run_jobs
 from foretrain.core.progress import Progress, silent
-from foretrain.core.result import Finding, Result
+from foretrain.core.result import Finding, Tabular
 from foretrain.data.dataset import Dataset, DatasetSummary, Reading
 from foretrain.data.leaks import without_leaks
 from foretrain.data.load import load
@@ -47,7 +47,9 @@ class Schedule:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reference(Result):
+class Reference(Tabular):
+    ROWS = "nets"
+
     name: str
     dcn: float  # the mean test accuracy of the best `settings["best"]` nets
     best: str

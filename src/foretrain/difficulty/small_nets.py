@@ -1,7 +1,6 @@
 """The small nets that the scores train: the paper's probes, and an autoencoder for k-means."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -19,6 +18,8 @@ from foretrain.engine.recipes import PAPER, Recipe, steps_for_epochs
 from foretrain.nets.build import build
 from foretrain.nets.layers import Dense, Flatten
 from foretrain.nets.spec import Named
+from foretrain.runs.fit import from_scratch
+from foretrain.runs.run import Plan
 
 # The paper does not describe its autoencoder.
 _HIDDEN, _CODE = 256, 32
@@ -39,12 +40,10 @@ def accuracies_by_epoch(
     progress: Progress = silent,
 ) -> Iterator[list[float]]:
     """After each epoch, each net's test accuracy. The rate is constant, so fewer epochs are an early stop."""
-    examples = Examples(data.train.images, data.train.labels, pick_device(device))
-    test_images = on_device(data.test.images, examples.device)
-    recipe = replace(PAPER, flip=flip)
-    steps = steps_for_epochs(1, len(examples), recipe)
-    makers = [partial(Named(net).build, len(data.classes)) for net in nets]
-    runs = [Training(make, examples, recipe, steps=epochs * steps, seed=seed) for make in makers]
+    picked, steps = pick_device(device), steps_for_epochs(1, len(data.train.labels), PAPER)
+    test_images = on_device(data.test.images, picked)
+    plan = partial(Plan, recipe=PAPER.name, steps=epochs * steps, flip=flip, seed=seed)
+    runs = [from_scratch(data, plan(network=Named(net)), picked) for net in nets]
     for _ in range(epochs):
         advance_together(runs, [steps] * len(runs), progress, "Training the probe")
         yield [run.accuracy(test_images, data.test.labels) for run in runs]

@@ -33,6 +33,9 @@ class Head:
     scored: Tensor  # training rows
     left_out: Tensor  # their logits, each from the head solved without its group
 
+    def logits(self, features: Tensor) -> Tensor:
+        return features @ self.weight.T + self.bias
+
     @torch.no_grad()
     def copy_to(self, linear: nn.Linear) -> None:
         linear.weight.copy_(self.weight)

@@ -16,16 +16,17 @@ _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Jordan et al. 2024
 
 
 def initialise(net: nn.Module, recipe: Recipe) -> None:
-    for module in net.modules():
-        if not isinstance(module, nn.Conv2d | nn.Linear) or not module.weight.requires_grad:
+    layers = [module for module in net.modules() if isinstance(module, nn.Conv2d | nn.Linear)]
+    for module in layers:
+        if not module.weight.requires_grad:
             continue
         if recipe.init == "he":
             nn.init.kaiming_normal_(module.weight, nonlinearity="linear")  # the paper's gain of 1
             if module.bias is not None:
                 nn.init.zeros_(module.bias)
-        elif recipe.init == "identity" and isinstance(module, nn.Conv2d):
+        elif recipe.init == "identity" and isinstance(module, nn.Conv2d) and module.groups == 1:
             nn.init.dirac_(module.weight[: module.in_channels])
-        elif recipe.init == "identity":
+        elif recipe.init == "identity" and module is layers[-1]:
             nn.init.zeros_(module.weight)
             nn.init.zeros_(cast(Tensor, module.bias))
 

@@ -1,6 +1,7 @@
 """Recipes: everything about a training run but the net, the data and the length."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Literal
 
 
@@ -23,6 +24,8 @@ class Recipe:
     balance: bool = False  # aims at balanced accuracy
     init: Literal["default", "he", "identity"] = "default"
     method: Literal["scratch", "frozen", "fine-tune"] = "scratch"
+    samples: int = 0  # a probe's length, for 10 classes and a full-sized dataset
+    least_share: float = 1.0  # of those, on a small dataset
 
 
 STANDARD = Recipe(
@@ -38,10 +41,44 @@ STANDARD = Recipe(
 )
 """What the corpus's reference nets and architectures were measured with."""
 
+LONG = replace(STANDARD, name="long")
+"""The same, for as long as the runs that `estimate` forecasts."""
+
 PAPER = Recipe("paper", "rmsprop", learning_rate=1e-4, batch=32, edges="black", init="he")
 """The difficulty paper's settings, for its probes and its reference nets."""
 
-SCRATCH_RECIPES = {recipe.name: recipe for recipe in (STANDARD, PAPER)}
+PROBE = Recipe(
+    "probe",
+    "muon",
+    learning_rate=0.25,
+    matrix_rate=0.17,
+    batch=128,
+    warmup=0.05,
+    momentum=0.6,
+    weight_decay=2e-4,
+    label_smoothing=0.1,
+    shift=1,
+    init="identity",
+    samples=36_000,
+)
+"""Learns as much as it can from each operation. It follows Keller Jordan's CIFAR-10 airbench (2024)."""
+
+LONG_PROBE = replace(PROBE, name="probe-long", matrix_rate=0.14, shift=2, samples=90_000, least_share=0.4)
+"""For a probe that is to be deployed. It is still short enough for `search` to measure."""
+
+MOST_FOR_SHORT_PROBE = 1500  # training images, on which the forecast's own run is long enough
+
+PROBE_RECIPES = {
+    recipe.name: recipe
+    for recipe in (
+        replace(PROBE, name="probe-quick", matrix_rate=0.2, samples=12_000, least_share=0.35),
+        PROBE,
+        LONG_PROBE,
+        replace(PROBE, name="probe-thorough", matrix_rate=0.1, shift=3, samples=140_000, least_share=0.35),
+    )
+}
+
+SCRATCH_RECIPES = {recipe.name: recipe for recipe in (STANDARD, LONG, PAPER, PROBE, LONG_PROBE)}
 
 FROZEN = Recipe("frozen", "adam", learning_rate=0.0, batch=1, method="frozen")
 """No step is taken: the head is solved in closed form."""
@@ -60,14 +97,32 @@ FINE_TUNE = Recipe(
 )
 
 PRETRAINED_RECIPES = {recipe.name: recipe for recipe in (FINE_TUNE, FROZEN)}
-RECIPES = SCRATCH_RECIPES | PRETRAINED_RECIPES
+RECIPES = SCRATCH_RECIPES | PROBE_RECIPES | PRETRAINED_RECIPES
 
 MOST_EPOCHS = 10_000
 FEWEST_TO_FINE_TUNE = 128  # training images; on fewer, the frozen head did at least as well
 
+_FULL_SIZE = 4500  # training images, for a probe
+_MOST_FOR_CLASSES = 3.0
 
-def default_steps(recipe: Recipe, n_train: int) -> int:
-    """The length of `train`'s run. From scratch it sees as many images under any recipe."""
+
+def for_size(recipe: Recipe, n_train: int) -> Recipe:
+    """These probes repeat a small dataset many times, so they shift the images further."""
+    if recipe.name not in (PROBE.name, LONG_PROBE.name) or n_train >= _FULL_SIZE:
+        return recipe
+    return replace(
+        recipe, shift=min(STANDARD.shift, recipe.shift + math.ceil(math.log2(_FULL_SIZE / n_train)))
+    )
+
+
+def default_steps(recipe: Recipe, n_train: int, classes: int) -> int:
+    """The length of `train`'s run. From scratch it sees as many images under `standard` and `paper`."""
+    if recipe.samples:
+        share = min(1.0, max(recipe.least_share, (n_train / _FULL_SIZE) ** 0.5))
+        for_classes = min(_MOST_FOR_CLASSES, max(1.0, classes / 10) ** 0.25)
+        return round(recipe.samples * share * for_classes / recipe.batch)
+    if recipe == LONG:
+        return reference_steps(n_train)
     if recipe.method == "frozen" or (recipe.method == "fine-tune" and n_train < FEWEST_TO_FINE_TUNE):
         return 0
     if recipe.method == "fine-tune":  # four epochs, and more of a small dataset

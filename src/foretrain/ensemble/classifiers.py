@@ -90,7 +90,7 @@ class Classifiers:
         return intervals, np.array([1 - silent[members].all(axis=0).mean() for members in ensembles])
 
     def possible_leads(self, ensembles: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        """(members + ensembles, DRAWS): their `score` less that of `chosen`, under truths that fit the labels.
+        """(members + ensembles, DRAWS): their `score` less that of `chosen`, under likely truths.
 
         The model may be wrong about who wins where two differ, by as much as the labels there leave open.
         """
@@ -122,7 +122,9 @@ class Classifiers:
         gains[self.matrix.samples] += contested(self.matrix, beliefs, wins, self._possible(wins))
         rng, skipped = np.random.default_rng([self.seed, self.labelled]), self.labels[rows] == SKIPPED
         fresh = rows[~skipped]
-        places = rng.permutation(len(fresh)) if at_random else labelling_order(gains[fresh], self.labelled, rng)
+        places = (
+            rng.permutation(len(fresh)) if at_random else labelling_order(gains[fresh], self.labelled, rng)
+        )
         order = np.r_[fresh[places], rows[skipped]]
         return [self.ids[row] for row in order[:count]]
 

@@ -71,7 +71,12 @@ class _Design:
 
     @classmethod
     def of(
-        cls, matrix: VoteMatrix, estimate: Estimate, voice: np.ndarray, strength: np.ndarray, leading: np.ndarray
+        cls,
+        matrix: VoteMatrix,
+        estimate: Estimate,
+        voice: np.ndarray,
+        strength: np.ndarray,
+        leading: np.ndarray,
     ) -> "_Design":
         prior = estimate.consensus.prior
         offered = prior.astype(np.float32)[matrix.answers]
@@ -120,8 +125,8 @@ def infer(
     errors = 1 - matrix.member_accuracies(_label_free(matrix, estimate)) + 1e-3
     skill = errors.min() / errors
     merit = np.log(voice) - 0.5 / skill  # each one's log chance of leading
-    truth = None if labelled is None else _truth(labelled, labels)
-    hopeful = np.argsort(-merit - (0 if labelled is None else labelled.chosen @ (truth - 0.5)))
+    wins = 0 if labelled is None else labelled.chosen @ (_truth(labelled, labels) - 0.5)
+    hopeful = np.argsort(-merit - wins)
     leading = np.exp(-hopeful.argsort() / min(_LEADING, len(voice) / 5)) + 1e-6
     design = _Design.of(matrix, estimate, voice, skill**3, leading)
     spread = np.r_[_MEMBER_SPREAD * np.sqrt(voice * skill / (voice @ skill)), _CROWD_SPREAD]
@@ -129,7 +134,7 @@ def infer(
     centres, weights, leaders = _scenarios(merit, len(spread))
     fits = [_Mixture(centres, np.log(weights), np.diag(spread**2))]
     if labelled is not None:
-        seen = _Design.of(labelled, estimate, voice, skill**3, leading)
+        truth, seen = _truth(labelled, labels), _Design.of(labelled, estimate, voice, skill**3, leading)
         most = min(_MOST_LEADERS, 1 + _MOST_FITTED_CELLS // (6 * len(truth)))
         kept = np.isin(leaders, [-1, *hopeful[:most]])
         centres, weights = centres[kept], weights[kept]
@@ -230,7 +235,9 @@ def _fit(
         return design.log_likelihood(coefficients, truth) - strain
 
     evidence = np.log(weights) + log_density(modes, np.arange(len(modes)))
-    return _Mixture(modes, evidence + np.linalg.slogdet(covariance * precision)[1] / 2, covariance, log_density)
+    return _Mixture(
+        modes, evidence + np.linalg.slogdet(covariance * precision)[1] / 2, covariance, log_density
+    )
 
 
 def contested(

@@ -8,7 +8,7 @@ import numpy as np
 from foretrain.core.arguments import PathLike, whole_number
 from foretrain.core.errors import InputError
 from foretrain.core.files import Output
-from foretrain.core.result import NOT_IN_JSON, Finding, Interval, Result
+from foretrain.core.result import NOT_IN_JSON, Finding, Interval, Tabular
 from foretrain.core.tables import write_csv
 from foretrain.ensemble.bound.certify import Bound
 from foretrain.ensemble.classifiers import Classifiers
@@ -49,8 +49,10 @@ class Recommendation:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Ranking(Result):
+class Ranking(Tabular):
     """`members` and `ensembles` are best first, and `agreement` follows the order of `members`."""
+
+    ROWS = "members"
 
     recommended: Recommendation
     kind: str

@@ -1,162 +1,108 @@
-"""One uncached forecast of a loaded dataset, with its advice."""
+"""Where a measured model goes wrong: hard classes, confused pairs and likely wrong labels."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from foretrain.core.progress import Progress, silent
-from foretrain.core.result import Finding
-from foretrain.core.text import counted
+from foretrain.core.progress import Progress
 from foretrain.data.dataset import Dataset, Split
-from foretrain.data.leaks import without_leaks
-from foretrain.data.sampling import spread_rows
-from foretrain.engine.devices import pick_device
-from foretrain.engine.loop import Training
-from foretrain.forecast.calibration import Signals, learned_share, shipped
-from foretrain.forecast.efforts import EFFORTS
-from foretrain.forecast.probe import MOST_SCORED, probe_for, read_signals
+from foretrain.data.images.preprocessing import SIDE
+from foretrain.forecast.noise import Noise
 from foretrain.forecast.results import (
+    Advice,
     ConfusedPair,
     Exhibits,
-    Forecast,
     HardClass,
-    MoreData,
     Picture,
-    Request,
     Suspect,
+    WrongLabels,
 )
-from foretrain.runs.fit import Fitter
 from foretrain.runs.metrics import ClassScore, measure
 
-_FACTORS = (2, 4, 10)
-_MOST_SEARCHED = 5000  # training images that are looked at for wrong labels, unless all are asked for
-_TRAIN_SUSPECTS, _TEST_SUSPECTS, _SUSPECT_PICTURES = 100, 20, 16
-_FEW_SCORED = 100
-_STAGE = "Training the probe"
+MOST_SEARCHED = 5000  # training images that are looked at for wrong labels, unless all are asked for
+
+_TRAIN_SUSPECTS, _TEST_SUSPECTS, _SUSPECT_PICTURES = 100, 20, 15
+_LIKELY = 0.5
+_CLASS_ALLOWANCE, _LEAST_ALLOWED = 2, 0.2  # a class may fill twice its share of the list, or a fifth
 _LISTED = 5
-_PICTURES_OF_A_PAIR = 8
+_PICTURES_OF_A_PAIR = 5
+_PICTURE_SIDE = 160
 
 Confusion = Counter[tuple[int, int]]
 """Test images by label and prediction."""
 
 
-def forecast(given: Dataset, request: Request, cache: bool, progress: Progress = silent) -> Forecast:
-    seed, device = request.seed, pick_device(request.device)
-    data, leaked, findings = without_leaks(given, keep=request.keep_leaked, seed=seed, progress=progress)
-    pretrained = None
-    if request.pretrained:  # first, so that a failed download is reported at once
-        from foretrain.forecast.pretrained import measure_pretrained, way_to_go
+@dataclass(frozen=True)
+class Opinions:
+    """What a model says of some rows of a split, which it has not learned by heart."""
 
-        pretrained = measure_pretrained(data, Fitter(str(device), cache, progress), seed)
+    rows: NDArray[np.int64]
+    predictions: NDArray[np.intp]
+    margins: NDArray[np.float32]  # each prediction's lead over the label: 0 where the two agree
+    chances: NDArray[np.float64]  # that the label is wrong
+    noise: Noise
 
-    probe = probe_for(data, EFFORTS[request.effort], seed=seed, device=device)
-    size = len(probe.examples)
-    searched = spread_rows(size, size if request.all_suspects else _MOST_SEARCHED)
-    train_doubts = _doubts(probe, data, searched, progress)
-    probe.advance(None, progress, _STAGE)
+    @classmethod
+    def of(
+        cls,
+        data: Dataset,
+        split: Split,
+        rows: NDArray[np.int64],
+        logits: NDArray[np.float32],
+        noise: Noise | None = None,
+    ) -> "Opinions":
+        labels = split.labels[rows]
+        # A model rejects every image of a class of which it saw no other.
+        fair = data.train.class_counts[labels] > (split is data.train)
+        noise = noise or Noise.of(logits[fair], labels[fair])
+        margins = logits.max(1) - logits[np.arange(len(rows)), labels]
+        return cls(rows, logits.argmax(1), margins * fair, noise.chances(logits, labels) * fair, noise)
 
-    scored = spread_rows(len(data.test.labels), MOST_SCORED)
-    test = data.test.subset(scored)
-    signals, logits = read_signals(probe, data.train, test)
-    calibration = shipped().efforts[request.effort]
-    learnable = calibration.forecast(signals)
-    ceiling = signals.n_test / len(scored)  # no net gets a class that it never saw
-    accuracy = learnable.scaled(ceiling)
-    more_data = [
-        MoreData(factor, shipped().growth.interval(learnable, signals, factor).scaled(ceiling))
-        for factor in _FACTORS
-    ]
-    findings += calibration.range_findings(signals) + _signal_findings(signals, request.effort)
-    if pretrained:
-        findings.insert(0, way_to_go(pretrained, accuracy))
+    def of_all_train(
+        self, data: Dataset, logits_of: Callable[[Split], NDArray[np.float32]], progress: Progress
+    ) -> "Opinions":
+        """With those on the other training rows."""
+        parts, others = [self], np.setdiff1d(np.arange(len(data.train.labels)), self.rows)
+        for start in range(0, len(others), MOST_SEARCHED):
+            rows = others[start : start + MOST_SEARCHED]
+            parts.append(self.of(data, data.train, rows, logits_of(data.train.subset(rows)), self.noise))
+            progress("Looking for wrong labels", start + len(rows), len(others))
+        columns = zip(
+            *((part.rows, part.predictions, part.margins, part.chances) for part in parts), strict=True
+        )
+        rows, predictions, margins, chances = map(np.concatenate, columns)
+        return Opinions(rows, predictions, margins, chances, self.noise)
 
-    test_doubts = doubted(logits, test.labels)
-    predictions = test_doubts[0]
-    confusion = Counter(zip(test.labels.tolist(), predictions.tolist(), strict=True))
-    metrics = measure(test.labels, predictions, data.classes)
+
+def advise(data: Dataset, net: str, train: Opinions, test: Opinions) -> Advice:
+    labels = data.test.labels[test.rows]
+    confusion = Counter(zip(labels.tolist(), test.predictions.tolist(), strict=True))
     pairs = confused_pairs(confusion, data.classes)
-    suspects = find_suspects(data.train, "train", searched, train_doubts, data, _TRAIN_SUSPECTS)
-    suspects += find_suspects(data.test, "test", scored, test_doubts, data, _TEST_SUSPECTS)
-    return Forecast(
-        seed=seed,
-        settings={**{k: v for k, v in asdict(request).items() if k != "seed"}, "device": str(device)},
-        name=data.name,
-        accuracy=accuracy,
-        dataset=given.summary,
-        probe_accuracy=signals.accuracy * ceiling,
-        probe_balanced_accuracy=metrics.balanced_accuracy,
-        majority_rate=signals.majority * ceiling,
-        leaked=leaked,
-        scored=len(scored),
-        more_data=more_data,
-        hardest_classes=hardest_classes(confusion, metrics.per_class, data),
+    in_train, in_test = most_suspect(data, data.train, train), most_suspect(data, data.test, test)
+    likely = train.chances[in_train][train.chances[in_train] >= _LIKELY]
+    in_train = in_train[: max(_TRAIN_SUSPECTS, len(likely))]
+    return Advice(
+        advice_from=net,
+        hardest_classes=hardest_classes(
+            confusion, measure(labels, test.predictions, data.classes).per_class, data
+        ),
         confused_pairs=pairs,
-        suspects=[suspect for suspect, _ in suspects],
-        searched_for_suspects=len(searched),
-        pretrained=pretrained,
-        findings=[*data.findings, *findings],
-        known=dict(shipped().known),
+        suspects=_suspects(data, "train", train, in_train)
+        + _suspects(data, "test", test, in_test[:_TEST_SUSPECTS]),
+        searched_for_suspects=len(train.rows),
+        wrong_labels=WrongLabels(
+            float(train.chances.mean()), len(likely), float(likely.mean()) if len(likely) else None
+        ),
         exhibits=Exhibits(
             classes=list(data.classes),
             confusion=[(*cell, count) for cell, count in sorted(confusion.items())],
-            confused=confused_pictures(pairs, test, predictions, data.classes),
-            suspects=[picture for _, picture in suspects[:_SUSPECT_PICTURES]],
+            confused=_pictures(data, data.test, test, _confused_places(pairs, labels, test, data.classes)),
+            suspects=_pictures(data, data.train, train, in_train[:_SUSPECT_PICTURES]),
         ),
     )
-
-
-def _doubts(
-    probe: Training, data: Dataset, rows: np.ndarray, progress: Progress
-) -> tuple[np.ndarray, np.ndarray]:
-    """Advances the probe, and judges the training labels by it.
-
-    The end of its run is the best time, unless by then it knows the wrong labels by heart. Early on its
-    opinions swing from step to step, so a small dataset is judged by the mean of three moments.
-    """
-    epoch = len(probe.examples) / probe.recipe.batch
-    if probe.steps > 12 * epoch:
-        moments = []
-        for least_steps, epochs in (7, 4), (9, 5.5), (11, 7):
-            probe.advance(max(least_steps, round(epochs * epoch)) - probe.done, progress, _STAGE)
-            moments.append(probe.logits(probe.examples.images[rows]).cpu().numpy())
-        return doubted(np.mean(moments, 0), data.train.labels[rows])
-    probe.advance(None, progress, _STAGE)
-    parts = []
-    for start in range(0, len(rows), _MOST_SEARCHED):
-        some = rows[start : start + _MOST_SEARCHED]
-        parts.append(
-            doubted(probe.logits(probe.examples.images[some]).cpu().numpy(), data.train.labels[some])
-        )
-        if len(rows) > _MOST_SEARCHED:
-            progress("Looking for wrong labels", start + len(some), len(rows))
-    predictions, margins = map(np.concatenate, zip(*parts, strict=True))
-    return predictions, margins
-
-
-def _signal_findings(signals: Signals, effort: str) -> list[Finding]:
-    findings = []
-    if signals.n_test < _FEW_SCORED:
-        findings.append(
-            Finding(
-                f"With only {counted(signals.n_test, 'test image')} to score, the interval is wide.",
-                "A few hundred would narrow it.",
-                warning=True,
-            )
-        )
-    if learned_share(signals) < 0.5:
-        longer = "" if effort == "thorough" else "try --effort thorough, and "
-        findings.append(
-            Finding(
-                "The probe did little or no better than always naming the largest class.",
-                f"Check that the labels match the images. If they do, {longer}try --pretrained, which sees "
-                "detail that is lost at 32 px.",
-                warning=True,
-            )
-        )
-    return findings
 
 
 def hardest_classes(confusion: Confusion, scores: Sequence[ClassScore], data: Dataset) -> list[HardClass]:
@@ -190,43 +136,54 @@ def confused_pairs(confusion: Confusion, classes: tuple[str, ...]) -> list[Confu
     ]
 
 
-def confused_pictures(
-    pairs: list[ConfusedPair], test: Split, predictions: NDArray[np.int64], classes: tuple[str, ...]
-) -> list[Picture]:
-    pictures = []
+def most_suspect(data: Dataset, split: Split, opinions: Opinions) -> NDArray[np.intp]:
+    """The places of the rejected labels, the likeliest first, but so that no class fills the list."""
+    labels, counts = split.labels[opinions.rows], data.train.class_counts
+    places = np.flatnonzero(opinions.margins)
+    places = places[np.lexsort((-opinions.margins[places], -opinions.chances[places]))]
+    allowed, seen = (
+        np.maximum(_CLASS_ALLOWANCE * counts / counts.sum(), _LEAST_ALLOWED),
+        np.zeros(len(counts)),
+    )
+    turns, undelayed = [], 0
+    for label in labels[places].tolist():
+        turns.append(max(undelayed, seen[label] / allowed[label]))
+        undelayed += turns[-1] == undelayed
+        seen[label] += 1
+    return places[np.lexsort((np.array(turns), opinions.chances[places] < _LIKELY))]
+
+
+def _suspects(data: Dataset, name: str, opinions: Opinions, places: NDArray[np.intp]) -> list[Suspect]:
+    split: Split = getattr(data, name)
+    return [
+        Suspect(
+            path=split.names[opinions.rows[place]],
+            split=name,
+            label=data.classes[split.labels[opinions.rows[place]]],
+            suggested=data.classes[opinions.predictions[place]],
+            margin=round(float(opinions.margins[place]), 3),
+            chance=round(float(opinions.chances[place]), 3),
+        )
+        for place in places
+    ]
+
+
+def _confused_places(
+    pairs: list[ConfusedPair], labels: NDArray[np.int64], test: Opinions, classes: tuple[str, ...]
+) -> NDArray[np.intp]:
+    places: list[int] = []
     for pair in pairs[:3]:
         both = [classes.index(pair.first), classes.index(pair.second)]
-        rows = np.flatnonzero(np.isin(test.labels, both) & np.isin(predictions, both))
-        pictures += [
-            Picture(test.images[row].tobytes(), classes[test.labels[row]], classes[predictions[row]])
-            for row in rows[test.labels[rows] != predictions[rows]][:_PICTURES_OF_A_PAIR]
-        ]
-    return pictures
+        confused = np.isin(labels, both) & np.isin(test.predictions, both) & (labels != test.predictions)
+        places += np.flatnonzero(confused)[:_PICTURES_OF_A_PAIR].tolist()
+    return np.array(places, np.intp)
 
 
-def doubted(
-    logits: NDArray[np.float32], labels: NDArray[np.int64]
-) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
-    """Each image's prediction, and its lead over the label: 0 where the two agree."""
-    return logits.argmax(1), logits.max(1) - logits[np.arange(len(labels)), labels]
-
-
-def find_suspects(
-    split: Split,
-    name: str,
-    rows: NDArray[np.intp],
-    doubts: tuple[NDArray[np.intp], NDArray[np.float32]],
-    data: Dataset,
-    most: int,
-) -> list[tuple[Suspect, Picture]]:
-    """Of the split's `rows`, those whose label the probe most firmly rejects."""
-    predictions, margins = doubts
-    # The probe rejects every image of a class that it never saw.
-    margins = np.where(data.train.class_counts[split.labels[rows]] > 0, margins, 0)
-    found = []
-    for place in np.argsort(-margins, kind="stable")[: min(most, int(np.count_nonzero(margins)))]:
-        row = rows[place]
-        label, suggested = data.classes[split.labels[row]], data.classes[predictions[place]]
-        suspect = Suspect(split.names[row], name, label, suggested, round(float(margins[place]), 3))
-        found.append((suspect, Picture(split.images[row].tobytes(), label, suggested)))
-    return found
+def _pictures(data: Dataset, split: Split, opinions: Opinions, places: NDArray[np.intp]) -> list[Picture]:
+    shown = split.subset(opinions.rows[places])
+    sharp = len(places) and data.native_side > SIDE and shown.has_originals
+    images = shown.pixels(min(data.native_side, _PICTURE_SIDE)) if sharp else shown.images
+    return [
+        Picture(image.tobytes(), data.classes[label], data.classes[prediction])
+        for image, label, prediction in zip(images, shown.labels, opinions.predictions[places], strict=True)
+    ]

@@ -2,36 +2,82 @@
 
 import os
 from dataclasses import dataclass, field, fields
+from typing import Literal
 
 from foretrain.core.files import Output
-from foretrain.core.result import NOT_IN_JSON, Finding, Interval, Result
+from foretrain.core.result import NOT_IN_JSON, Finding, Interval, Tabular
 from foretrain.data.dataset import DatasetSummary
+from foretrain.forecast.baselines import Baselines
 
 MEANING = "top-1 test accuracy of standard deep nets trained from scratch at 32 px"
 
 
 @dataclass(frozen=True)
 class Request:
-    """Everything but the data that a forecast depends on."""
+    """All but the data that decides what is measured."""
 
     effort: str
     seed: int
     device: str | None
-    pretrained: bool
+    balance: bool
     keep_leaked: bool
     all_suspects: bool
 
 
 @dataclass(frozen=True)
 class MoreData:
-    factor: int
+    factor: int | float
     accuracy: Interval
+
+
+@dataclass(frozen=True, kw_only=True)
+class Option:
+    """What `train DATA NET --method METHOD` reaches and costs."""
+
+    net: str
+    method: str
+    accuracy: Interval
+    balanced_accuracy: Interval
+    measured: bool  # or else forecast
+    params: int
+    macs: int
+    latency_ms: float = field(compare=False)  # for one image, on one thread of this processor
+    train_seconds: float = field(compare=False)  # roughly
+    licence: str | None = None  # of the pretrained weights
+    download_mb: float = 0.0
+    more_data: list[MoreData]  # of the accuracy that decides
+
+    def score(self, balance: bool) -> Interval:
+        """The accuracy that decides."""
+        return self.balanced_accuracy if balance else self.accuracy
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """An option, and how it does with each of many amounts of data."""
+
+    option: Option
+    curve: list[MoreData]
+    offered: bool = True  # whether it is worth training on the data at hand
+
+
+@dataclass(frozen=True)
+class ImagesNeeded:
+    low: int
+    high: int | None  # None where the learning curve cannot say
+
+
+@dataclass(frozen=True)
+class Verdict:
+    target: float
+    reachable: Literal["yes", "maybe", "no"]  # with the images at hand
+    images_needed: ImagesNeeded  # for training, in all
 
 
 @dataclass(frozen=True)
 class HardClass:
     name: str
-    accuracy: float  # the probe's
+    accuracy: float
     n_train: int
     n_test: int  # scored
     taken_for: str
@@ -42,7 +88,7 @@ class ConfusedPair:
     first: str
     second: str
     mistakes: int
-    merge_gain: float  # in the probe's accuracy, were the two one class
+    merge_gain: float  # the accuracy gained by merging the two classes
 
 
 @dataclass(frozen=True)
@@ -50,8 +96,16 @@ class Suspect:
     path: str
     split: str
     label: str
-    suggested: str  # by the probe
+    suggested: str
     margin: float  # the log odds of the suggestion against the label
+    chance: float  # that the label is wrong
+
+
+@dataclass(frozen=True)
+class WrongLabels:
+    share: float  # of the searched training images
+    count: int  # the first so many suspects are more likely wrong than right
+    precision: float | None  # the share of those that is expected to be wrong
 
 
 @dataclass(frozen=True)
@@ -67,7 +121,7 @@ class Pretrained:
 
 @dataclass(frozen=True)
 class Picture:
-    pixels: bytes  # 32x32 RGB
+    pixels: bytes  # RGB, and square
     label: str
     prediction: str
 
@@ -83,7 +137,22 @@ class Exhibits:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Forecast(Result):
+class Advice:
+    """Where a measured model goes wrong."""
+
+    advice_from: str  # that model's net
+    hardest_classes: list[HardClass]
+    confused_pairs: list[ConfusedPair]
+    suspects: list[Suspect] = field(repr=False)  # training images, the likeliest first; then test images
+    searched_for_suspects: int  # training images
+    wrong_labels: WrongLabels
+    exhibits: Exhibits = field(metadata=NOT_IN_JSON, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study(Advice):
+    """What was measured and forecast, before any limit or target."""
+
     name: str
     accuracy: Interval
     meaning: str = MEANING
@@ -91,17 +160,31 @@ class Forecast(Result):
     probe_accuracy: float
     probe_balanced_accuracy: float
     majority_rate: float
+    imbalanced: bool
     leaked: int  # test images with a copy in train
     scored: int  # test images that the forecast rests on
     more_data: list[MoreData]
-    hardest_classes: list[HardClass]
-    confused_pairs: list[ConfusedPair]
-    suspects: list[Suspect] = field(repr=False)  # training images, the likeliest first; then test images
-    searched_for_suspects: int  # training images
     pretrained: Pretrained | None
     findings: list[Finding]
     known: dict[str, float] = field(repr=False)  # measured accuracies of known datasets
-    exhibits: Exhibits = field(metadata=NOT_IN_JSON, repr=False)
+    outlooks: list[Outlook] = field(metadata=NOT_IN_JSON, repr=False)  # the probe's comes first
+    baselines: Baselines = field(metadata=NOT_IN_JSON, repr=False)
+    native_side: int = field(metadata=NOT_IN_JSON)
+    device: str = field(metadata=NOT_IN_JSON)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forecast(Study, Tabular):
+    ROWS = "options"
+
+    options: list[Option]  # the fewest multiply-adds first
+    best: Option
+    verdict: Verdict | None
+    command: str  # trains `best`
+
+    @property
+    def exit_code(self) -> int:
+        return 3 if self.verdict and self.verdict.reachable != "yes" else 0
 
     def write_suspects(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """As a CSV file, with a column for each field of a suspect."""
@@ -115,8 +198,14 @@ class Forecast(Result):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison(Result):
+class Comparison(Tabular):
+    ROWS = "forecasts"
+
     forecasts: list[Forecast] = field(metadata=NOT_IN_JSON)  # in the order given
+
+    @property
+    def exit_code(self) -> int:
+        return max(forecast.exit_code for forecast in self.forecasts)
 
     def to_dict(self) -> dict[str, object]:
         return {**super().to_dict(), "forecasts": [forecast.to_dict() for forecast in self.forecasts]}

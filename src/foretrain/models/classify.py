@@ -13,7 +13,7 @@ from foretrain.core.arguments import PathLike
 from foretrain.core.errors import InputError
 from foretrain.core.files import Output
 from foretrain.core.progress import Progress, silent
-from foretrain.core.result import NOT_IN_JSON, Finding, Result
+from foretrain.core.result import NOT_IN_JSON, Finding, Tabular
 from foretrain.core.tables import write_csv
 from foretrain.data.dataset import Skipped
 from foretrain.data.findings import skipped_findings
@@ -26,7 +26,9 @@ _BYTES_AT_ONCE = 2**26
 
 
 @dataclass(frozen=True, kw_only=True)
-class Classification(Result):
+class Classification(Tabular):
+    ROWS = "predictions"
+
     images: int
     counts: dict[str, int]  # by predicted class
     skipped: tuple[Skipped, ...]
@@ -36,6 +38,10 @@ class Classification(Result):
     ids: tuple[str, ...] = field(metadata=NOT_IN_JSON, repr=False)
     predictions: tuple[str, ...] = field(metadata=NOT_IN_JSON, repr=False)
     probabilities: NDArray[np.float32] | None = field(metadata=NOT_IN_JSON, repr=False)  # (images, classes)
+
+    def _tables(self) -> dict[str, Any]:
+        rows = [{ID: name, PREDICTION: label} for name, label in zip(self.ids, self.predictions, strict=True)]
+        return {**self.to_dict(), "predictions": rows}
 
 
 def classify(

@@ -72,7 +72,12 @@ def run_experiments(
                 replace(found, message=f"{data.name}: {found.message}") for found in (*data.findings, *leaks)
             )
             forecast = estimate(
-                data, seed=seed, device=None if cluster else device, cache=cache, progress=progress
+                data,
+                pretrained=False,
+                seed=seed,
+                device=None if cluster else device,
+                cache=cache,
+                progress=progress,
             )
             for number, plan in enumerate(new.values(), 1):
                 stage = f"{data.name}: net {number} of {len(new)}"

@@ -1,30 +1,36 @@
 """From a dataset and a net to a trained model."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
 from foretrain.core.arguments import PathLike, checked_seed
+from foretrain.core.errors import InputError
 from foretrain.core.progress import Progress, silent
-from foretrain.core.result import NOT_IN_JSON, Finding, Interval, Result
+from foretrain.core.result import NOT_IN_JSON, Finding, Interval, Tabular, wilson
+from foretrain.core.text import duration
 from foretrain.data.dataset import Dataset, DatasetSummary, Reading, majority_rate
 from foretrain.data.holdout import hold_out_of
 from foretrain.data.leaks import without_leaks
 from foretrain.data.load import load
 from foretrain.engine.devices import pick_device
-from foretrain.engine.recipes import FEWEST_TO_FINE_TUNE, PAPER, steps_for_epochs
+from foretrain.engine.recipes import FEWEST_TO_FINE_TUNE, LONG, reference_steps
 from foretrain.forecast.estimate import estimate
 from foretrain.models.card import Card, model_files
 from foretrain.models.model import Model
-from foretrain.models.plans import Request, read_length, read_recipe
 from foretrain.nets.architecture import Architecture
+from foretrain.nets.catalogue import LONG_NET
+from foretrain.nets.layers import is_probe
 from foretrain.nets.spec import Named, read_net
 from foretrain.runs.database import try_to_add
 from foretrain.runs.fit import Fitted, Fitter
 from foretrain.runs.metrics import Metrics, measure
-from foretrain.runs.run import Plan
+from foretrain.runs.plans import Request, read_length, read_recipe, usual_plan
+from foretrain.runs.run import Plan, Run
 
-_PROBE, _PROBE_EPOCHS = Named("deep-normalized"), 10
+_PROBE = Named("probe")
+_LEAST_SKILL = 0.1  # a share of the way from the majority rate to 100%
 
 
 @dataclass(frozen=True)
@@ -37,8 +43,10 @@ class ProbeContest:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Trained(Metrics, Result):
+class Trained(Metrics, Tabular):
     """All but `forecast` and `probe_contest` describe the model returned: the probe, if `kept_probe`."""
+
+    ROWS = "per_class"
 
     test_accuracy: float
     test_images: int  # those scored: the ones with no duplicate in train
@@ -67,12 +75,15 @@ class Trained(Metrics, Result):
 
 def train(
     data: Any,
-    architecture: Any,
+    architecture: Any = None,
     *,
     out: PathLike | None = None,
     method: str | None = None,
     weights: PathLike | None = None,
     balance: bool = False,
+    max_macs: int | str | None = None,
+    max_params: int | str | None = None,
+    max_latency: float | str | None = None,
     recipe: str | None = None,
     steps: int | None = None,
     epochs: int | None = None,
@@ -84,18 +95,31 @@ def train(
     device: str | None = None,
     cache: bool = True,
     progress: Progress = silent,
+    announce: Callable[[str], None] | None = None,
     **reading: Unpack[Reading],
 ) -> Trained:
     """Train a net on a dataset's training images, and test it.
 
     `architecture` is a pretrained net such as "timm:resnet18@128", whose `method` is "fine-tune" or "frozen",
     and whose `weights` may come from a file. Or it is a net to train from scratch: a file, a name, layer
-    records, or what `search` found. By default `flip` is judged from the training images. The same call
-    resumes one that was stopped. Without `forecast`, the run is also left out of the experiment database.
+    records, or what `search` found. With none, it is the option that `estimate` recommends within the limits,
+    and `announce` is told which. By default `flip` is judged from the training images. The same call resumes
+    one that was stopped. Without `forecast`, the run is also left out of the experiment database.
     """
     seed = checked_seed(seed)
     if out is not None:
         model_files(out, inputs=[data, weights, architecture], force=force)
+    limits: dict[str, Any] = {"max_macs": max_macs, "max_params": max_params, "max_latency": max_latency}
+    option = None
+    if architecture is None:
+        _refuse_given("needs a net. Name one", method=method, weights=weights, recipe=recipe)
+        options: dict[str, Any] = {"seed": seed, "device": device, "cache": cache, "progress": progress}
+        option = estimate(data, balance=balance, announce=announce, **limits, **options, **reading).best
+        architecture, method = option.net, option.method
+        if announce:
+            announce(f"Training {option.net} ({method}), which should take {duration(option.train_seconds)}.")
+    else:
+        _refuse_given("chooses a net, and you named one. Leave out either", **limits)
     net = read_net(architecture, weights)
     chosen = read_recipe(net, method, recipe)
     steps, epochs = read_length(chosen, steps, epochs)
@@ -105,6 +129,8 @@ def train(
     fair, _, leaks = without_leaks(data, keep=False, seed=seed, progress=progress)
     plan = request.plan(fair, len(data.train.labels))
     expected, about_data, remarks = _forecast(data, plan, fitter) if forecast else (None, {}, [])
+    if option and forecast and (steps, epochs, flip) == (None, None, None):
+        expected, remarks = option.accuracy, []
     findings = [*data.findings, *leaks, *remarks]
 
     with ExitStack() as checkpoints:  # all are kept until the model is stored
@@ -121,7 +147,7 @@ def train(
         unrecorded = try_to_add(run) if forecast else []
 
     metrics = measure(fair.test.labels, fitted.predictions, data.classes)
-    remarks_on_result = _remarks(fair, run.accuracy, metrics, plan, None if kept_probe else expected)
+    remarks_on_result = _remarks(fair, run, metrics, None if kept_probe else expected)
     return Trained(
         seed=seed,
         settings={
@@ -159,6 +185,12 @@ def train(
     )
 
 
+def _refuse_given(reason: str, **arguments: Any) -> None:
+    for name, value in arguments.items():
+        if value is not None:
+            raise InputError(f"--{name.replace('_', '-')} {reason}.")
+
+
 def _forecast(
     data: Dataset, plan: Plan, fitter: Fitter
 ) -> tuple[Interval | None, dict[str, Any], list[Finding]]:
@@ -168,23 +200,30 @@ def _forecast(
     from foretrain.netsearch.search import as_candidates, predictor_for
 
     options: dict[str, Any] = {"seed": plan.seed, **vars(fitter)}
-    forecast = estimate(data, **options)
+    forecast = estimate(data, pretrained=False, **options)
     about_data = {"forecast": forecast.accuracy.value, "probe_accuracy": forecast.probe_accuracy}
     layers = plan.network.layers(len(data.classes))
+    if (
+        plan.network.name == LONG_NET
+        and plan.recipe == LONG.name
+        and plan.steps == reference_steps(data.train.total)
+    ):
+        return forecast.accuracy, about_data, []
+    if is_probe(layers):
+        return None, about_data, []
     if layers is None or not plan.is_comparable(len(data.classes), len(data.train.labels)):
         cause = "a net that layer records cannot express" if layers is None else "this recipe or length"
         advice = "The run is recorded, and the predictor does not use it."
         return None, about_data, [Finding(f"There is no forecast for {cause}.", advice)]
-    [candidate] = as_candidates(predictor_for(data, forecast=forecast, **options), [layers], ["net"])
+    [candidate] = as_candidates(
+        predictor_for(forecast, data, plan.seed or 0, fitter.cache, fitter.progress), [layers], ["net"]
+    )
     doubt = Finding("Few measured nets are like this one, so its forecast is rough.")
     return candidate.accuracy, about_data, [] if candidate.familiar else [doubt]
 
 
 def _probe_plan(data: Dataset, rival: Plan) -> Plan:
-    steps = steps_for_epochs(_PROBE_EPOCHS, len(data.train.labels), PAPER)
-    return replace(
-        rival, network=_PROBE, recipe=PAPER.name + "+balance" * rival.settings.balance, steps=steps
-    )
+    return usual_plan(data, _PROBE, rival.seed or 0, balance=rival.settings.balance)
 
 
 def _contest(data: Dataset, plan: Plan, fitter: Fitter, checkpoints: ExitStack) -> ProbeContest | None:
@@ -216,20 +255,21 @@ def _model(data: Dataset, plan: Plan, fitted: Fitted) -> Model:
     return Model(fitted.net, card).to(next(fitted.net.parameters()).device)
 
 
-def _remarks(
-    data: Dataset, accuracy: float, metrics: Metrics, plan: Plan, expected: Interval | None
-) -> list[Finding]:
-    findings = []
-    if plan.settings.method == "fine-tune" and not plan.steps:
+def _remarks(data: Dataset, run: Run, metrics: Metrics, expected: Interval | None) -> list[Finding]:
+    findings, accuracy = [], run.accuracy
+    if run.settings.method == "fine-tune" and not run.steps:
         message = f"With fewer than {FEWEST_TO_FINE_TUNE} training images, the net was left frozen."
         findings.append(Finding(message, "Fine-tuning seldom helps on so few. Give --epochs to try it."))
     majority = majority_rate(data.train, data.test)
     tested = sum(score.n_test > 0 for score in metrics.per_class)
-    if metrics.balanced_accuracy <= 1 / tested if plan.settings.balance else accuracy <= majority:
-        message = f"The model does no better than always naming the largest class ({majority:.1%})."
-        findings.append(
-            Finding(message, "Try another net, or run `foretrain check` on the data.", warning=True)
-        )
+    no_better = metrics.balanced_accuracy <= 1 / tested if run.settings.balance else accuracy <= majority
+    barely = not run.settings.balance and accuracy < majority + _LEAST_SKILL * (1 - majority)
+    if no_better or barely:
+        message = f"The model does little or no better than always naming the largest class ({majority:.1%})."
+        advice = "Try another net, or run `foretrain check` on the data."
+        if run.probe_accuracy and run.probe_accuracy > wilson(accuracy, run.n_test).high:
+            advice = f"The forecast's probe reached {run.probe_accuracy:.1%}. Train the net named probe."
+        findings.append(Finding(message, advice, warning=True))
     if expected and accuracy not in expected:
         low = accuracy < expected.low
         findings.append(

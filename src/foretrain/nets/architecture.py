@@ -21,10 +21,12 @@ from foretrain.nets.layers import (
     Record,
     Shape,
     Skip,
+    Whiten,
+    is_probe,
     shape_after,
 )
 
-VERSION = 1
+VERSION = 2  # which added `whiten`
 MODEL_FORMAT = "foretrain model"  # a model's card is an architecture file too, with a version of its own
 
 MAX_FILE_BYTES = 2**20
@@ -61,16 +63,18 @@ def read_architecture(path: str | os.PathLike[str]) -> Architecture:
 def write_architecture(layers: Sequence[Layer], path: str | os.PathLike[str]) -> None:
     """One record a line, so that the file is easy to edit."""
     records = ",\n".join(f"    {json.dumps(msgspec.to_builtins(layer))}" for layer in layers)
+    version = VERSION if is_probe(layers) else 1
     with replacing(path) as draft:
-        draft.write_text(f'{{\n  "version": {VERSION},\n  "layers": [\n{records}\n  ]\n}}\n')
+        draft.write_text(f'{{\n  "version": {version},\n  "layers": [\n{records}\n  ]\n}}\n')
 
 
 def parse_architecture(document: object, source: str = "The architecture") -> Architecture:
     """Checked layers from an ARCH file's content, or from its list alone, of records or their dicts."""
     if isinstance(document, dict) and "layers" in document:
-        if (version := document.get("version", 1)) != VERSION and document.get("format") != MODEL_FORMAT:
+        version = document.get("version", 1)
+        if version not in range(1, VERSION + 1) and document.get("format") != MODEL_FORMAT:
             raise InputError(
-                f"{source} is of version {version!r}, and this foretrain reads architectures of version "
+                f"{source} is of version {version!r}, and this foretrain reads architectures up to version "
                 f"{VERSION}. Upgrade foretrain, or correct the version."
             )
         document = document["layers"]
@@ -137,6 +141,8 @@ class _Walk:
         for field, (least, most) in _RANGES.items():
             if not least <= (value := getattr(layer, field, least)) <= most:
                 return f"its {field} is {value}. Choose one from {least} to {most:,}"
+        if isinstance(layer, Whiten):
+            return None if self.count == 1 else "it reads the image itself. Make it the first layer"
         if isinstance(layer, Dropout):
             return None if 0 <= layer.p < 1 else f"its p is {layer.p}. Choose one from 0 to below 1"
         if isinstance(layer, Dense):

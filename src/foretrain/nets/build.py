@@ -1,15 +1,18 @@
 """Layer records to PyTorch modules."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from foretrain.nets import layers as records
-from foretrain.nets.layers import IMAGE_SHAPE, Layer, Shape, shape_after
+from foretrain.nets.layers import IMAGE_SHAPE, WHITENED_COMPONENTS, Layer, Shape, is_probe, shape_after
 
 _VECTOR = 16  # channels in the widest vector of a CPU
+_WHITENING_FLOOR = 0.1  # of the variance of a standardised pixel; keeps noise from being blown up
+_PROBE_NORM_MOMENTUM = 0.3  # the usual 0.1 lags behind a run so short
 
 
 class Sum(nn.Module):
@@ -22,6 +25,31 @@ class Sum(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.main(x) + self.shortcut(x)
+
+
+class WhitenedPatches(nn.Module):
+    """The filters are random until `fit` sets them, and are never trained."""
+
+    filters: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("filters", nn.init.orthogonal_(torch.empty(WHITENED_COMPONENTS, 3, 3, 3)))
+
+    def fit(self, images: Tensor) -> None:
+        """To the main components of the patches of some standardised images, at unit variance."""
+        patches = images.float().unfold(2, 3, 3).unfold(3, 3, 3).permute(0, 2, 3, 1, 4, 5).reshape(-1, 27)
+        variances, components = torch.linalg.eigh((patches.T @ patches / len(patches)).cpu())
+        whitening = (components / (variances + _WHITENING_FLOOR).sqrt()).T.flip(0)[:WHITENED_COMPONENTS]
+        self.filters.copy_(whitening.view_as(self.filters))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x, pooled = functional.conv2d(x, self.filters, padding=1), []
+        # Quicker than max_pool2d, which also finds the indices that only a backward pass needs.
+        for extreme in torch.maximum, torch.minimum:
+            rows = extreme(x[:, :, ::2], x[:, :, 1::2])
+            pooled.append(extreme(rows[..., ::2], rows[..., 1::2]))
+        return torch.cat([pooled[0], -pooled[1]], 1).relu_()
 
 
 class MeanOverPositions(nn.Module):
@@ -68,7 +96,20 @@ def shortcut(inputs: int, width: int, stride: int) -> nn.Module:
 def build(layers: Sequence[Layer], classes: int, shape: Shape = IMAGE_SHAPE) -> nn.Sequential:
     """One child for each record, in order, then the linear layer."""
     children, (features, _) = _children(layers, shape)
+    if is_probe(layers):
+        _hasten(layers, children)
     return nn.Sequential(*children, nn.Linear(features, classes))
+
+
+def _hasten(layers: Sequence[Layer], children: list[nn.Module]) -> None:
+    """In a probe, a conv's max pool comes before its norm, which then has a quarter of the work."""
+    for place, (layer, following) in enumerate(pairwise(layers)):
+        if isinstance(layer, records.Conv) and following == records.Pool("max"):
+            children[place].insert(1, children[place + 1])  # type: ignore[operator]
+            children[place + 1] = nn.Identity()
+    for module in nn.Sequential(*children).modules():
+        if isinstance(module, nn.BatchNorm2d):
+            module.momentum = _PROBE_NORM_MOMENTUM
 
 
 def _children(layers: Sequence[Layer], shape: Shape) -> tuple[list[nn.Module], Shape]:
@@ -82,6 +123,8 @@ def _children(layers: Sequence[Layer], shape: Shape) -> tuple[list[nn.Module], S
 def _module(layer: Layer, shape: Shape) -> nn.Module:
     inputs = shape[0]
     match layer:
+        case records.Whiten():
+            return WhitenedPatches()
         case records.Conv(width, kernel, stride, norm=True):
             return nn.Sequential(*conv_norm_relu(inputs, width, kernel, stride))
         case records.Conv(width, kernel, stride):

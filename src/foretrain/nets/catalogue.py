@@ -1,11 +1,22 @@
-"""Nets by name: the difficulty paper's ten probes, and the reference nets."""
+"""Nets by name: the difficulty paper's ten probes, the forecast's probes, and the reference nets."""
 
 import math
 from collections.abc import Callable, Collection
 
 from foretrain.core.arguments import bare
 from foretrain.core.errors import InputError
-from foretrain.nets.layers import Conv, Dense, Flatten, GlobalPool, Layer, Pool, Residual, Separable, Skip
+from foretrain.nets.layers import (
+    Conv,
+    Dense,
+    Flatten,
+    GlobalPool,
+    Layer,
+    Pool,
+    Residual,
+    Separable,
+    Skip,
+    Whiten,
+)
 
 _DEEP_WIDTHS = (8, 16, 32, 64, 128)
 
@@ -43,6 +54,19 @@ PROBES: dict[str, Callable[[int], tuple[Layer, ...]]] = {
     "length-scaled": _length_scaled,
 }
 
+
+def _forecast_probe(width: int) -> tuple[Layer, ...]:
+    return Whiten(), Conv(width), Pool(), Conv(2 * width), Pool(), Conv(2 * width), Pool("avg"), Flatten()
+
+
+FORECAST_PROBES = {
+    "probe-tiny": _forecast_probe(8),
+    "probe-narrow": _forecast_probe(16),
+    "probe": _forecast_probe(32),
+    "probe-long": _forecast_probe(32),
+    "probe-quick": _forecast_probe(32),
+    "probe-thorough": _forecast_probe(64),
+}
 
 CORPUS_NETS = ("resnet9", "resnet18", "resnet20", "vgg13")
 """`estimate` forecasts the mean of the best three of these."""
@@ -119,8 +143,10 @@ REFERENCE_LAYERS: dict[str, tuple[Layer, ...]] = {
     ),
 }
 
+LONG_NET = "resnet9-long"  # ResNet-9, under a name that also chooses the `long` recipe
+_OFFERED = {**FORECAST_PROBES, LONG_NET: REFERENCE_LAYERS["resnet9"]}
 
-NAMES = tuple(dict.fromkeys((*CORPUS_NETS, *PAPER_NETS, *PROBES)))
+NAMES = tuple(dict.fromkeys((*CORPUS_NETS, *PAPER_NETS, *PROBES, *_OFFERED)))
 
 
 def find_name(name: str, among: Collection[str] = NAMES) -> str | None:
@@ -138,4 +164,4 @@ def listed_name(name: str, among: Collection[str] = NAMES) -> str:
 def named_layers(name: str, classes: int) -> tuple[Layer, ...] | None:
     """The net's records, or None for a net that records cannot express."""
     name = listed_name(name)
-    return PROBES[name](classes) if name in PROBES else REFERENCE_LAYERS.get(name)
+    return PROBES[name](classes) if name in PROBES else (REFERENCE_LAYERS | _OFFERED).get(name)

@@ -1,11 +1,12 @@
 """What a net costs, worked out from its layer records alone."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from foretrain.nets.layers import (
     IMAGE_SHAPE,
+    WHITENED_COMPONENTS,
     Conv,
     Dense,
     Layer,
@@ -13,6 +14,7 @@ from foretrain.nets.layers import (
     Separable,
     Shape,
     Skip,
+    Whiten,
     shape_after,
 )
 
@@ -39,6 +41,8 @@ def layer_cost(layer: Layer, shape: Shape) -> tuple[Cost, Shape]:
     width, side = after = shape_after(layer, shape)
     parts = []
     match layer:
+        case Whiten():  # its filters are not trained
+            parts = [replace(_linear(inputs * 9, WHITENED_COMPONENTS, shape[1]), params=0)]
         case Conv(kernel=kernel, norm=norm):
             parts = [_linear(inputs * kernel**2, width, side, norm)]
         case Residual(stride=stride):

@@ -1,5 +1,6 @@
 """Layer records: the one way to describe a sequential net. A linear layer to the classes follows the last."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
@@ -7,6 +8,10 @@ import msgspec
 
 class Record(msgspec.Struct, frozen=True, tag_field="op", forbid_unknown_fields=True):
     """In JSON, `op` says which record an object is."""
+
+
+class Whiten(Record, frozen=True, tag="whiten"):
+    """A probe's first layer: the main components of the data's 3x3 patches, with both signs, max-pooled."""
 
 
 class Conv(Record, frozen=True, tag="conv"):
@@ -64,17 +69,25 @@ class Dense(Record, frozen=True, tag="dense"):
     norm: bool = False
 
 
-Layer = Conv | Residual | Separable | Skip | Pool | Dropout | GlobalPool | Flatten | Dense
+Layer = Whiten | Conv | Residual | Separable | Skip | Pool | Dropout | GlobalPool | Flatten | Dense
 
 Shape = tuple[int, int]
 """Channels and side. A vector has side 1."""
 
 IMAGE_SHAPE: Shape = (3, 32)
+WHITENED_COMPONENTS = 16
+
+
+def is_probe(layers: Sequence[Layer] | None) -> bool:
+    """Whether a net is of the kind of the forecast's probe, and so has that probe's recipe."""
+    return Whiten() in (layers or ())
 
 
 def shape_after(layer: Layer, shape: Shape) -> Shape:
     channels, side = shape
     match layer:
+        case Whiten():
+            return 2 * WHITENED_COMPONENTS, side // 2
         case Conv() | Separable():
             return layer.width, (side - layer.kernel % 2) // layer.stride + 1
         case Residual():

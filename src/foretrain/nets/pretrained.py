@@ -9,7 +9,7 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from foretrain.core.errors import InputError
+from foretrain.core.errors import DownloadError, InputError
 from foretrain.core.text import listed
 
 _LARGEST_DEFAULT_SIDE = 224
@@ -182,7 +182,7 @@ def published_weights(name: str) -> Path:
         hub.get_hf_file_metadata(hub.hf_hub_url(repository, file), timeout=_ANSWER_SECONDS)
         return Path(hub.hf_hub_download(repository, file, etag_timeout=_ANSWER_SECONDS))
     except Exception as error:  # the Hub's client and its HTTP library share no narrower base
-        raise InputError(
+        raise DownloadError(
             f"Cannot download the weights of {name} ({type(error).__name__}). On a machine that reaches the "
             f"Hugging Face Hub, run `hf download {repository} {file}`. Then copy its ~/.cache/huggingface "
             "here, or give `train` that file with --weights."

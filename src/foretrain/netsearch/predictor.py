@@ -25,8 +25,8 @@ from foretrain.core.files import replacing
 from foretrain.core.parallel import one_blas_thread
 from foretrain.core.result import NORMAL_QUANTILE, Interval
 from foretrain.data.dataset import DatasetSummary
+from foretrain.forecast.baselines import Baselines
 from foretrain.nets.architecture import Architecture
-from foretrain.netsearch.dataset_features import Profile
 from foretrain.netsearch.net_features import Floats, feature_matrix
 from foretrain.runs.run import Run
 
@@ -40,6 +40,16 @@ _SHARED = 0.5  # of the error that similar architectures have in common, the par
 _NOVELTY_COST = 0.15  # share of the headroom added to the error's scale for each unit of novelty beyond 1
 _OUTLIER = 3.0  # deviations; a run that diverged says little about its neighbours
 _UNKNOWN_REACH = 0.5  # in log-odds, of a stored forecast, whose interval the database does not keep
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What the predictor sees of a dataset."""
+
+    dataset: DatasetSummary
+    forecast: Interval
+    baselines: Baselines | None = None  # unknown for the other datasets in the user's database
+    digest: str = ""  # of the whole dataset, where runs of it may be in the database
 
 
 def logit(accuracy: ArrayLike) -> Floats:

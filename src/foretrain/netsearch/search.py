@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -13,23 +13,24 @@ from foretrain.core.cache import cached
 from foretrain.core.errors import InputError
 from foretrain.core.files import Output
 from foretrain.core.progress import Progress, silent
-from foretrain.core.result import Finding, Interval, Result
+from foretrain.core.result import Finding, Interval, Result, Tabular, wilson
 from foretrain.core.text import listed
 from foretrain.data.dataset import DatasetSummary, Reading
 from foretrain.data.identity import identity
 from foretrain.data.leaks import without_leaks
 from foretrain.data.load import load
-from foretrain.engine.recipes import architecture_steps
-from foretrain.forecast.estimate import estimate
-from foretrain.forecast.results import Forecast
+from foretrain.engine.recipes import MOST_FOR_SHORT_PROBE, architecture_steps
+from foretrain.forecast.decision import Goal, best_of
+from foretrain.forecast.estimate import Studier, read_request
+from foretrain.forecast.ladder import SMALL
+from foretrain.forecast.results import Study
 from foretrain.nets.architecture import Architecture, write_architecture
-from foretrain.nets.catalogue import NAMES, named_layers
+from foretrain.nets.catalogue import FORECAST_PROBES, LONG_NET, NAMES, named_layers
 from foretrain.nets.cost import cost
-from foretrain.nets.layers import Record
-from foretrain.nets.spec import Net, read_net
-from foretrain.netsearch.dataset_features import MAX_TEST, MAX_TRAIN, Profile, measure_baselines
+from foretrain.nets.layers import Record, is_probe
+from foretrain.nets.spec import Named, Net, read_net
 from foretrain.netsearch.evolution import evolve, pareto_front
-from foretrain.netsearch.predictor import Predictor, shipped_model
+from foretrain.netsearch.predictor import Predictor, Profile, shipped_model
 from foretrain.netsearch.space import MAX_MACS, SMALLEST
 from foretrain.runs.database import own_runs, shipped_runs
 
@@ -40,6 +41,8 @@ MAX_CANDIDATES = 1_000_000
 
 _CANDIDATES = 20_000
 _FRONT_STEPS = 15  # the front is thinned to about this many nets
+_PROBES = "probe-long", "probe-narrow", "probe-tiny"
+_LEAST_CAUTION = 1 / 3
 _LEAST_GAIN = 0.02  # over the majority rate, for the choice of net to matter
 
 
@@ -52,9 +55,18 @@ class Candidate:
     params: int
     macs: int
     activation_bytes: int
+    measured: bool = False  # by training it on this dataset; or else predicted
     familiar: bool  # whether nets like it were measured; if not, its accuracy is little more than a guess
     classes: int
     layers: Architecture
+
+    @classmethod
+    def of_probe(cls, name: str, accuracy: Interval, classes: int) -> "Candidate":
+        layers = FORECAST_PROBES[name]
+        size = asdict(cost(layers, classes))
+        return cls(
+            name=name, accuracy=accuracy, measured=True, familiar=True, classes=classes, layers=layers, **size
+        )
 
     def build(self) -> "nn.Module":
         """The untrained net, for 3x32x32 inputs."""
@@ -80,12 +92,16 @@ class Basis(Result):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Prediction(Basis):
+class Prediction(Basis, Tabular):
+    ROWS = "architectures"
+
     architectures: tuple[Candidate, ...]  # in the order given
 
 
 @dataclass(frozen=True, kw_only=True)
-class Search(Basis):
+class Search(Basis, Tabular):
+    ROWS = "front"
+
     best: Candidate
     front: tuple[Candidate, ...]  # cheapest first, each more accurate than the last
     front_cost: str  # "macs" or "params"
@@ -96,6 +112,7 @@ def predict(
     data: Any,
     architectures: Any,
     *,
+    pretrained: bool | None = None,
     seed: int = 0,
     device: str | None = None,
     cache: bool = True,
@@ -105,14 +122,16 @@ def predict(
     """Predict each architecture's test accuracy when `train` trains it from scratch at 32 px.
 
     `data` is anything that `load` reads. `architectures` is one or a list of: an ARCH file, a net's name,
-    a list of layer records or of their dicts, or a candidate from an earlier result.
+    a list of layer records or of their dicts, or a candidate from an earlier result. `pretrained` is as in
+    `estimate`: a finding names the pretrained option if that is better at no greater cost.
     """
     seed = checked_seed(seed)
     given = [architectures] if _is_single(architectures) else list(architectures)
     if not given:
         raise InputError("There is no architecture to predict. Give an ARCH file or a net's name.")
     nets = [_expressible(read_net(architecture)) for architecture in given]
-    predictor = predictor_for(data, seed=seed, device=device, cache=cache, progress=progress, **reading)
+    studier = _studier(data, pretrained, seed, device, cache, progress, reading)
+    predictor = predictor_for(studier.scratch, studier.source, seed, cache, progress, **studier.reading)
     classes = predictor.profile.dataset.classes
     layers = [net.layers(classes) or () for net in nets]
     names = [
@@ -120,7 +139,10 @@ def predict(
         for number, each in enumerate(given, 1)
     ]
     found = as_candidates(predictor, layers, names)
-    return Prediction(seed=seed, settings={"device": device}, architectures=found, **_basis(predictor, found))
+    top = max(found, key=lambda net: net.accuracy.value)
+    better = _better_pretrained(studier, Goal(max_macs=max(net.macs for net in found)), top)
+    basis = _basis(predictor, found, *better)
+    return Prediction(seed=seed, settings={"device": device}, architectures=found, **basis)
 
 
 def search(
@@ -130,6 +152,7 @@ def search(
     max_macs: int | str | None = None,
     min_accuracy: float | str | None = None,
     candidates: int | str = _CANDIDATES,
+    pretrained: bool | None = None,
     out: PathLike | None = None,
     force: bool = False,
     seed: int = 0,
@@ -140,7 +163,8 @@ def search(
 ) -> Search:
     """Find the most accurate net within the limits or, with `min_accuracy`, the cheapest likely to reach it.
 
-    Nothing is trained: the accuracies are predictions for training from scratch at 32 px.
+    All accuracies are for training from scratch at 32 px. That of the largest probe within the limits is
+    measured, and the others are predictions. A finding names a `pretrained` option that does better.
     `data` is anything that `load` reads. Counts may be written like "5M". Cost means multiply-adds, unless
     `max_params` is the only limit on it.
     """
@@ -156,17 +180,22 @@ def search(
             f"--candidates is over {MAX_CANDIDATES:,}. Choose fewer: the default finds nearly as good a net."
         )
     output = None if out is None else Output(out, "search --out", inputs=[data], force=force)
-    predictor = predictor_for(data, seed=seed, device=device, cache=cache, progress=progress, **reading)
-    evolved = partial(search_with, predictor, **limits, seed=seed, progress=progress)
-    key = [predictor.profile, predictor.runs, limits, seed]
+    studier = _studier(data, pretrained, seed, device, cache, progress, reading)
+    study, goal = studier.scratch, Goal(max_macs=limits["max_macs"], max_params=limits["max_params"])
+    predictor = predictor_for(study, studier.source, seed, cache, progress, **studier.reading)
+    probe = _measured_probe(studier, study, goal)
+    evolved = partial(search_with, predictor, probe, **limits, seed=seed, progress=progress)
+    key = [predictor.profile, predictor.runs, probe, limits, seed]
     found = cached("searches", key, Search, evolved, enabled=cache)
     if output:
         found.best.save(output, force=force)
-    return replace(found, settings={**limits, "device": device})
+    findings = (*_better_pretrained(studier, goal, found.best), *found.findings)
+    return replace(found, settings={**limits, "device": device}, findings=findings)
 
 
 def search_with(
     predictor: Predictor,
+    probe: Candidate | None = None,
     *,
     max_params: int | None = None,
     max_macs: int | None = None,
@@ -199,6 +228,8 @@ def search_with(
         progress=progress,
     )
     rated = as_candidates(predictor, nets, ["best"] * len(nets))
+    if probe:
+        rated = probe, *(net for net in rated if _may_stand_beside(net, probe))
     costs = np.array([getattr(net, axis) for net in rated])
     front = [rated[index] for index in pareto_front(costs, np.array([net.accuracy.value for net in rated]))]
     best, findings = (front[-1], []) if min_accuracy is None else _cheapest_reaching(front, min_accuracy)
@@ -213,43 +244,82 @@ def search_with(
     )
 
 
-def predictor_for(
+def _may_stand_beside(net: Candidate, probe: Candidate) -> bool:
+    """A prediction displaces the measured probe only if it is surely higher, or the net is far larger too."""
+    if net.accuracy.value < probe.accuracy.value:
+        return True
+    caution = float(np.clip((probe.macs / net.macs) ** 0.5, _LEAST_CAUTION, 1))
+    return net.accuracy.value - caution * (net.accuracy.value - net.accuracy.low) > probe.accuracy.value
+
+
+def _studier(
     data: Any,
-    *,
+    pretrained: bool | None,
     seed: int,
     device: str | None,
     cache: bool,
     progress: Progress,
-    forecast: Forecast | None = None,
-    **reading: Unpack[Reading],
-) -> Predictor:
-    """Characterise the dataset, and gather the runs that the shipped model does not already stand for.
-
-    `forecast` is the dataset's, if the caller has it already.
-    """
-    own = [run for run in own_runs() if run.comparable]
+    reading: Reading,
+) -> Studier:
     if not isinstance(data, str | os.PathLike):
         data, reading = load(data, seed=seed, progress=progress, **reading), {}
-    key = [cache and identity(data, **reading), seed]
-    read = partial(load, data, seed=seed, progress=progress, **reading)
+    return Studier(data, read_request("default", seed, device), reading, pretrained, cache, progress)
 
-    def measure() -> Profile:
-        known = forecast or estimate(
-            data, seed=seed, device=device, cache=cache, progress=progress, **reading
-        )
-        sample = read(max_train=MAX_TRAIN, max_test=MAX_TEST)
-        if known.leaked:
-            sample, _, _ = without_leaks(sample, keep=False, seed=seed, progress=progress)
-        return Profile(known.dataset, known.accuracy, measure_baselines(sample))
 
-    forecast_key = forecast.accuracy if forecast else str(device)
-    profile = cached("profiles", [key, forecast_key], Profile, measure, enabled=cache)
-    sizes, digest = profile.dataset, ""
+def _measured_probe(studier: Studier, study: Study, goal: Goal) -> Candidate | None:
+    """The widest one within the limits. On a small dataset, the forecast has made that very run."""
+    classes, own = study.dataset.classes, study.outlooks[0].option
+    for name in _PROBES:
+        if goal.allows((size := cost(FORECAST_PROBES[name], classes)).macs, size.params):
+            measure = partial(_accuracy_of, Named(name), studier)
+            accuracy = (
+                own.accuracy
+                if name == _PROBES[0] and study.dataset.n_train <= MOST_FOR_SHORT_PROBE
+                else cached("probes", [studier.key, name], Interval, measure, enabled=studier.cache)
+            )
+            return Candidate.of_probe(name, accuracy, classes)
+    return None
+
+
+def _accuracy_of(net: Net, studier: Studier) -> Interval:
+    from foretrain.runs.fit import Fitter
+    from foretrain.runs.plans import usual_plan
+
+    seed, fitter = studier.request.seed, Fitter(studier.request.device, studier.cache, studier.progress)
+    plan = usual_plan(
+        without_leaks(studier.data, keep=False, seed=seed, progress=studier.progress)[0], net, seed
+    )
+    with fitter.fit(studier.data, plan, "train", f"Training {net.name}") as fitted:
+        return wilson(fitted.run.accuracy, fitted.run.n_test)
+
+
+def _better_pretrained(studier: Studier, goal: Goal, net: Candidate) -> list[Finding]:
+    if not goal.allows(**SMALL.sizes(net.classes)):
+        return []
+    options = [each.option for each in studier.study().outlooks if each.option.method != "scratch"]
+    if not options or (best := best_of(options, goal, False)).accuracy.value <= net.accuracy.value:
+        return []
+    message = (
+        f"A pretrained net does better within the same limits: {best.net}, {best.method}, at {best.accuracy}."
+    )
+    return [Finding(message, "`foretrain estimate` sets the pretrained options side by side.", warning=True)]
+
+
+def predictor_for(
+    study: Study, data: Any, seed: int, cache: bool, progress: Progress, **reading: Unpack[Reading]
+) -> Predictor:
+    """With the runs that the shipped model does not already stand for. `data` is a path or a Dataset."""
+    own = [run for run in own_runs() if run.comparable]
+    sizes, digest = study.dataset, ""
     # A digest takes every image, so it is worked out only if some run could match.
     if any((run.classes, run.n_train) == (sizes.classes, sizes.n_train) for run in (*own, *shipped_runs())):
+        key, read = (
+            [cache and identity(data, **reading), seed],
+            partial(load, data, seed=seed, progress=progress, **reading),
+        )
         digest = cached("digests", key, str, lambda: read().digest, enabled=cache)
     runs = [run for run in shipped_runs() if run.digest == digest] + own
-    return Predictor(shipped_model(), replace(profile, digest=digest), runs)
+    return Predictor(shipped_model(), Profile(sizes, study.accuracy, study.baselines, digest), runs)
 
 
 def as_candidates(
@@ -310,11 +380,17 @@ def _is_single(architectures: Any) -> bool:
     return isinstance(first, Record) or (isinstance(first, dict) and "layers" not in first)
 
 
+def _is_predictable(layers: Architecture | None) -> bool:
+    return layers is not None and not is_probe(layers)
+
+
 def _expressible(net: Net) -> Net:
-    if net.layers(10) is None:
-        known = ", ".join(name for name in NAMES if named_layers(name, 10))
+    if not _is_predictable(net.layers(10)) or net.name == LONG_NET:
+        known = ", ".join(
+            name for name in NAMES if _is_predictable(named_layers(name, 10)) and name != LONG_NET
+        )
         raise InputError(
-            f"{net.name} has layers that the predictor does not know, so its accuracy cannot be predicted. "
+            f"{net.name or 'The net'} has layers or a recipe that the predictor does not know. "
             f"Measure it with `foretrain train`, or choose from: {known}."
         )
     return net
@@ -324,12 +400,11 @@ def _cheapest_reaching(front: Sequence[Candidate], goal: float) -> tuple[Candida
     if likely := [net for net in front if net.accuracy.low >= goal]:
         return likely[0], []
     top = front[-1].accuracy
-    expected = f"{top.value:.1%} ({top.low:.1%} to {top.high:.1%})"
     remedy = "Lower --min-accuracy, raise any limit on cost, or run `foretrain estimate` for other options."
     if top.value < goal:
         raise InputError(
             f"No net is likely to reach {goal:.1%} when trained from scratch. "
-            f"The best one found is predicted to reach {expected}. {remedy}"
+            f"The best one found should reach {top}. {remedy}"
         )
     message = f"No net is sure to reach {goal:.1%}, so the search chose the most accurate one that it found."
     return front[-1], [Finding(message, remedy, warning=True)]
@@ -340,7 +415,10 @@ def _thinned(front: Sequence[Candidate], best: Candidate) -> tuple[Candidate, ..
     values = np.array([net.accuracy.value for net in front])
     goals = values[-1] - (values[-1] - values[0]) * np.linspace(1, 0, _FRONT_STEPS) ** 2.5
     kept = {*np.searchsorted(values, goals).tolist(), front.index(best)}
+    kept |= {index for index, net in enumerate(front) if net.measured}
     return tuple(
-        best if front[index] is best else replace(front[index], name=f"front {number}")
+        front[index]
+        if front[index] is best or front[index].measured
+        else replace(front[index], name=f"front {number}")
         for number, index in enumerate(sorted(kept), 1)
     )

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from foretrain.core.result import Interval
-from foretrain.forecast.results import Exhibits, Forecast
+from foretrain.forecast.ladder import LADDER
+from foretrain.forecast.results import Exhibits, Forecast, Option
 from foretrain.report.page import Chart
 
 if TYPE_CHECKING:
@@ -18,6 +19,50 @@ _MOST_NAMED = 25  # classes whose names fit along an axis
 _MOST_DRAWN = 300
 _LONGEST_NAME = 22
 _PERCENT = "{x:.0%}"
+
+
+def short_net(net: str) -> str:
+    return next((rung.title for rung in LADDER if rung.net.name == net), net)
+
+
+def option_name(option: Option) -> str:
+    method = {"scratch": "from scratch", "fine-tune": "fine-tuned"}.get(option.method, option.method)
+    return f"{short_net(option.net)}, {method}"
+
+
+def options(forecast: Forecast, axes: "Axes") -> None:
+    for option in forecast.options:
+        score, colour = (
+            option.score(forecast.settings["balance"]),
+            "C0" if option == forecast.best else "#6b7a8c",
+        )
+        fill = colour if option.measured else "white"
+        axes.errorbar(
+            option.latency_ms, score.value, _reaches([score]), fmt="o", color=colour, mfc=fill, capsize=3
+        )
+        name, below = option_name(option).replace(", ", "\n"), (option.latency_ms, score.low)
+        axes.annotate(name, below, (0, -4), textcoords="offset points", ha="center", va="top", color=colour)
+    if forecast.verdict:
+        axes.axhline(forecast.verdict.target, color="C3", linewidth=1, label="your target")
+    if limit := forecast.settings["max_latency"]:
+        axes.axvline(limit, color="C1", linewidth=1, linestyle="--", label="your limit")
+    if forecast.verdict or limit:
+        axes.legend(loc="best")
+    axes.set(
+        xscale="log",
+        xlabel="milliseconds for one image",
+        ylabel=_measure(forecast),
+        xmargin=0.15,
+        ymargin=0.25,
+    )
+    axes.autoscale_view()
+    axes.set_ylim(top=min(1.005, axes.get_ylim()[1]))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+
+
+def _measure(forecast: Forecast) -> str:
+    return "balanced accuracy" if forecast.settings["balance"] else "test accuracy"
 
 
 def among_known(forecast: Forecast, axes: "Axes") -> None:
@@ -36,22 +81,26 @@ def data_curve(forecast: Forecast, axes: "Axes") -> None:
     sizes = [
         factor * forecast.dataset.n_train for factor in (1, *(more.factor for more in forecast.more_data))
     ]
-    intervals = [forecast.accuracy, *(more.accuracy for more in forecast.more_data)]
+    intervals = [
+        forecast.best.score(forecast.settings["balance"]),
+        *(more.accuracy for more in forecast.best.more_data),
+    ]
     axes.fill_between(sizes, [end.low for end in intervals], [end.high for end in intervals], alpha=0.2, lw=0)
     axes.plot(sizes, [interval.value for interval in intervals], marker="o")
-    axes.set(xscale="log", xlabel="training images", ylabel="test accuracy")
+    axes.set(xscale="log", xlabel="training images", ylabel=_measure(forecast))
     axes.minorticks_off()
     axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
     axes.yaxis.set_major_formatter("{x:.1%}")
 
 
 def side_by_side(forecasts: Sequence[Forecast], axes: "Axes") -> None:
-    intervals, places = [forecast.accuracy for forecast in forecasts], range(len(forecasts))
+    intervals = [forecast.best.score(forecast.settings["balance"]) for forecast in forecasts]
+    places = range(len(forecasts))
     axes.errorbar(
         [interval.value for interval in intervals], places, xerr=_reaches(intervals), fmt="o", capsize=3
     )
     axes.set_yticks(places, [_short(forecast.name) for forecast in forecasts])
-    axes.set(ylim=(len(forecasts) - 0.5, -0.5), xlabel="test accuracy")
+    axes.set(ylim=(len(forecasts) - 0.5, -0.5), xlabel=_measure(forecasts[0]))
     axes.xaxis.set_major_formatter(_PERCENT)
 
 
@@ -61,7 +110,7 @@ def confusion_charts(exhibits: Exhibits) -> Iterator[Chart]:
     if len(exhibits.classes) <= _MOST_NAMED:
         inches = 3.5 + 0.16 * len(exhibits.classes)
         yield Chart(
-            f"The probe's confusion matrix. {shading}",
+            f"The confusion matrix. {shading}",
             partial(_matrix, exhibits, _MOST_NAMED),
             (inches + 0.5, inches),
         )
@@ -89,7 +138,7 @@ def _matrix(exhibits: Exhibits, most: int, axes: "Axes") -> None:
     order = np.arange(len(shown)) if len(exhibits.classes) <= _MOST_NAMED else _grouped(shades)
     counts, shades = counts[order][:, order], shades[order][:, order]
     axes.imshow(shades, cmap="Blues", vmin=0, vmax=1, interpolation="none")
-    axes.set(xlabel="the probe says", ylabel="label", xticks=[], yticks=[])
+    axes.set(xlabel="the model says", ylabel="label", xticks=[], yticks=[])
     if len(shown) <= _MOST_NAMED:
         names = [_short(exhibits.classes[shown[place]]) for place in order]
         axes.set_xticks(range(len(names)), names, rotation=55, ha="right", rotation_mode="anchor")

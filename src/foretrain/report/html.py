@@ -3,6 +3,7 @@
 import base64
 import html
 import io
+import math
 import os
 import warnings
 from collections.abc import Iterator
@@ -70,5 +71,5 @@ def _svg(chart: Chart) -> Markup:
 
 def _png(pixels: bytes) -> str:
     encoded = io.BytesIO()
-    Image.frombytes("RGB", (32, 32), pixels).save(encoded, "PNG")
+    Image.frombytes("RGB", (math.isqrt(len(pixels) // 3),) * 2, pixels).save(encoded, "PNG")
     return "data:image/png;base64," + base64.b64encode(encoded.getvalue()).decode()

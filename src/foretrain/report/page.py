@@ -32,6 +32,13 @@ class Paragraph:
 
 
 @dataclass(frozen=True)
+class Command:
+    """A line to paste into a shell."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Table:
     """Empty `columns` make a list of facts. The terminal shows the first `terminal_rows` rows."""
 
@@ -51,13 +58,13 @@ class Chart:
 
 @dataclass(frozen=True)
 class Gallery:
-    """Shown in HTML only: pairs of a 32x32 RGB image's raw bytes and its label."""
+    """Shown in HTML only: pairs of a square RGB image's raw bytes and its label."""
 
     caption: str
     pictures: Sequence[tuple[bytes, str]]
 
 
-Block = Headline | Heading | Paragraph | Table | Finding | Chart | Gallery
+Block = Headline | Heading | Paragraph | Command | Table | Finding | Chart | Gallery
 
 
 @dataclass(frozen=True)
@@ -86,5 +93,9 @@ def percent_range(interval: Interval) -> str:
     return f"{percent(interval.low)} to {percent(interval.high)}"
 
 
-def percent_with_range(interval: Interval) -> str:
-    return f"{percent(interval.value)} ({percent_range(interval)})"
+def compact(count: float, gap: str = "") -> str:
+    """Such as 4.57M."""
+    for size, prefix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if count >= size * 0.9995:
+            return f"{count / size:{',.0f' if count >= 100 * size else '.3g'}}{gap}{prefix}"
+    return f"{count:.0f}{gap}"

@@ -1,5 +1,6 @@
 """Draws a page in the terminal."""
 
+import io
 from itertools import zip_longest
 
 import rich.box
@@ -10,7 +11,7 @@ from rich.text import Text
 
 from foretrain.core.result import Finding, Result
 from foretrain.core.text import printable
-from foretrain.report.page import Block, Heading, Headline, Paragraph, Table, page_of
+from foretrain.report.page import Block, Command, Heading, Headline, Paragraph, Table, page_of
 
 _GAP = 2
 
@@ -20,8 +21,14 @@ def plain(text: str, style: str = "") -> Text:
     return Text(printable(text), style=style)
 
 
-def print_result(result: Result) -> None:
-    console = Console()
+def as_text(result: Result) -> str:
+    text = io.StringIO()
+    print_result(result, Console(file=text, width=110, color_system=None, force_jupyter=False))
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+
+def print_result(result: Result, console: Console | None = None) -> None:
+    console = console or Console()
     console.width = min(console.width, 110)
     page = page_of(result)
     console.print(plain(page.title, "bold"))
@@ -32,18 +39,24 @@ def print_result(result: Result) -> None:
         follows_closely = isinstance(previous, Heading) or type(previous) is type(block) is Finding
         if not follows_closely:
             console.print()
-        console.print(drawn)
+        console.print(drawn, soft_wrap=isinstance(block, Command))  # a broken line could not be pasted
         previous = block
 
 
 def _draw(block: Block, width: int) -> RenderableType | None:
     match block:
         case Headline(label, value, detail):
-            return Text.assemble(plain(f"{label}: "), plain(value, "bold green"), plain(f"  {detail}"))
+            return Text.assemble(
+                plain(label + (" " if label.endswith("?") else ": ")),
+                plain(value, "bold green"),
+                plain(f"  {detail}"),
+            )
         case Heading(text):
             return plain(text, "bold")
         case Paragraph(text):
             return plain(text)
+        case Command(text):
+            return plain(f"  {text}", "cyan")
         case Finding(message, advice, warning):
             bullet = rich.table.Table.grid(padding=(0, 1))
             bullet.add_column()

@@ -10,7 +10,7 @@ import msgspec
 from foretrain.core.arguments import PathLike, as_path
 from foretrain.core.errors import InputError
 from foretrain.core.files import Output, replacing
-from foretrain.core.result import NOT_IN_JSON, Finding, Result
+from foretrain.core.result import NOT_IN_JSON, Finding, Result, Tabular
 from foretrain.core.text import counted
 from foretrain.nets.architecture import MAX_FILE_BYTES
 from foretrain.runs.database import add_runs, database_path, delete_runs, encoded, own_runs, shipped_runs
@@ -29,7 +29,9 @@ class DatasetRuns:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _WithRuns(Result):
+class _WithRuns(Tabular):
+    ROWS = "runs"
+
     database: str
     runs: tuple[Run, ...] = field(metadata=NOT_IN_JSON, repr=False)
 

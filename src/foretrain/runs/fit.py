@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -25,12 +26,18 @@ from foretrain.engine.devices import (
 )
 from foretrain.engine.head import solve
 from foretrain.engine.loop import Training
+from foretrain.engine.recipes import for_size
 from foretrain.engine.spill import images_at
+from foretrain.nets.build import WhitenedPatches
 from foretrain.nets.cost import cost
 from foretrain.nets.spec import Backbone
 from foretrain.runs.database import family_of
 from foretrain.runs.run import Plan, Run, Source
 
+if TYPE_CHECKING:
+    from foretrain.nets.pretrained import Classifier
+
+_PATCH_IMAGES = 500
 _WEIGHT_COPIES = 5  # values, gradients twice, momentum, and a checkpoint
 _ACTIVATION_COPIES = 2.5  # a conv's output, its norm's, and the gradients in flight
 
@@ -80,7 +87,7 @@ class Fitter:
             if isinstance(plan.network, Backbone):
                 net, standardise, logits = self._pretrained(data, plan, plan.network, device, train)
             else:
-                train(training := _from_scratch(data, plan, device))
+                train(training := from_scratch(data, plan, device))
                 net, standardise, logits = (
                     training.net,
                     training.examples.standardise,
@@ -103,16 +110,9 @@ class Fitter:
         """The net under a solved head, after any steps of fine-tuning; its input; and its test logits."""
         from foretrain.engine.features import features_of  # timm is slow to import
         from foretrain.engine.finetune import start_fine_tuning
-        from foretrain.nets.pretrained import pixel_statistics
 
-        keep_freed_memory()
         classes, side, recipe, labels = len(data.classes), backbone.side, plan.settings, data.train.labels
-        with seeded(0, device):
-            net = backbone.pretrained(classes).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        # The head reads small differences between images, which bfloat16 would blur.
-        standardise = Standardiser(
-            Standardisation(*pixel_statistics(backbone.model)), device, side, precise=True
-        )
+        net, standardise = pretrained_on(device, backbone, classes)
         images = images_at(data.train, side, self.progress)
         if plan.steps:
             examples = Examples(images, labels, device, classes, standardise.standardisation)
@@ -137,18 +137,42 @@ class Fitter:
             tuned=plan.steps > 0,
         )
         head.copy_to(net.head)
-        return net, standardise, embed(images_at(data.test, side, self.progress)) @ head.weight.T + head.bias
+        return net, standardise, head.logits(embed(images_at(data.test, side, self.progress)))
 
 
-def _from_scratch(data: Dataset, plan: Plan, device: torch.device) -> Training:
-    classes = len(data.classes)
+def pretrained_on(
+    device: torch.device, backbone: Backbone, classes: int
+) -> tuple["Classifier", Standardiser]:
+    """The net, under a head that is not solved yet, and what makes its input."""
+    from foretrain.nets.pretrained import pixel_statistics
+
+    keep_freed_memory()
+    with seeded(0, device):
+        net = backbone.pretrained(classes).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    # The head reads small differences between images, which bfloat16 would blur.
+    return net, Standardiser(
+        Standardisation(*pixel_statistics(backbone.model)), device, backbone.side, precise=True
+    )
+
+
+def from_scratch(data: Dataset, plan: Plan, device: torch.device, batch: int | None = None) -> Training:
+    """The plan's run, before its first step. A `batch` replaces the recipe's."""
+    classes, recipe = len(data.classes), for_size(plan.settings, len(data.train.labels))
+    recipe = replace(recipe, batch=batch or recipe.batch)
     if layers := plan.network.layers(classes):
         size = cost(layers, classes)
-        activations = _ACTIVATION_COPIES * plan.settings.batch * size.activation_bytes
+        activations = _ACTIVATION_COPIES * recipe.batch * size.activation_bytes
         check_memory(int(4 * _WEIGHT_COPIES * size.params + activations), device)
     examples = Examples(data.train.images, data.train.labels, device, classes)
-    make_net = partial(plan.network.build, classes)
-    return Training(make_net, examples, plan.settings, steps=plan.steps, seed=plan.seed or 0)
+
+    def make_net() -> nn.Module:
+        net = plan.network.build(classes)
+        if isinstance(first := next(net.children()), WhitenedPatches):
+            first.fit(examples.standardise(examples.images[:: -(-len(examples) // _PATCH_IMAGES)]))
+        return net
+
+    keep_freed_memory()
+    return Training(make_net, examples, recipe, steps=plan.steps, seed=plan.seed or 0)
 
 
 def finished(data: Dataset, plan: Plan, source: Source, n_test: int, accuracy: float) -> Run:

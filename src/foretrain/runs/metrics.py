@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from foretrain.core.result import Interval, wilson
+
 
 @dataclass(frozen=True)
 class ClassScore:
@@ -22,6 +24,17 @@ class Metrics:
     balanced_accuracy: float  # the mean recall
     macro_f1: float  # over the classes that have a test image or were predicted
     per_class: tuple[ClassScore, ...]
+
+
+def accuracies(labels: NDArray[Any], predictions: NDArray[Any]) -> dict[str, Interval]:
+    """The accuracy and the balanced accuracy, each with the noise of so many test images."""
+    weights = 1 / np.bincount(labels)[labels]
+    right = predictions == labels
+    balanced = min(1.0, float(np.average(right, weights=weights)))
+    return {
+        "accuracy": wilson(float(right.mean()), len(labels)),
+        "balanced_accuracy": wilson(balanced, float(weights.sum() ** 2 / (weights @ weights))),
+    }
 
 
 def measure(labels: NDArray[Any], predictions: NDArray[Any], classes: Sequence[str]) -> Metrics:

@@ -9,6 +9,7 @@ import msgspec
 from foretrain.core.errors import InputError
 from foretrain.engine.recipes import RECIPES, STANDARD, Recipe, architecture_steps
 from foretrain.nets.architecture import Architecture, parse_architecture
+from foretrain.nets.layers import is_probe
 from foretrain.nets.spec import Net, stored_net
 
 VERSION = 2
@@ -50,7 +51,8 @@ class Plan:
     def is_comparable(self, classes: int, n_train: int) -> bool:
         """Layer records trained as the shipped runs were: all that the predictor learns from."""
         usual = self.recipe == STANDARD.name and self.steps == architecture_steps(n_train)
-        return usual and self.network.layers(classes) is not None
+        layers = self.network.layers(classes)
+        return usual and layers is not None and not is_probe(layers)
 
     def extended(self, kind: type[P], **more: Any) -> P:
         """As a run or a model's card, which add to the plan."""

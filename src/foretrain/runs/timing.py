@@ -3,13 +3,12 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 from foretrain.data.dataset import Dataset
-from foretrain.engine.batches import Examples
 from foretrain.engine.devices import device_name, pick_device, seeded
 from foretrain.engine.loop import Training
 from foretrain.nets.build import params_and_macs
+from foretrain.runs.fit import from_scratch
 from foretrain.runs.run import Plan, Timing
 
 _PAPER_BATCH = 128  # of the difficulty paper's Figure 3
@@ -48,12 +47,8 @@ def time_batches(data: Dataset, plan: Plan, device: str | None) -> Timing:
 
 def _trial(data: Dataset, plan: Plan, device: str | None, batch: int) -> Training:
     """A run that is only there to be timed, past its slow first step."""
-    train = data.train.subset(slice(_TRIAL_IMAGES))
-    examples = Examples(train.images, train.labels, pick_device(device))
-    make_net = partial(plan.network.build, len(data.classes))
-    run = Training(
-        make_net, examples, replace(plan.settings, batch=batch), steps=2 * _MOST_REPEATS + 1, seed=0
-    )
+    sample = replace(data, train=data.train.subset(slice(_TRIAL_IMAGES)))
+    run = from_scratch(sample, replace(plan, steps=2 * _MOST_REPEATS + 1), pick_device(device), batch)
     run.advance(1)
     return run
 

@@ -2,7 +2,7 @@
 
 Matching keypoints propose a pair, and it is confirmed if its fine detail agrees once it is aligned. Only
 images of one class are compared: augmentation keeps the label, while a mirrored letter or arrow is another
-image. docs/duplicates.md gives the method, and benchmarks/accuracy/duplicates.py measures it.
+image. docs/method/duplicates.md gives the method and its results.
 """
 
 import math

@@ -4,21 +4,23 @@ from collections.abc import Iterator
 from functools import partial
 
 from foretrain.core.result import Finding
-from foretrain.core.text import counted
-from foretrain.forecast.results import MEANING, Comparison, Forecast, Picture
+from foretrain.core.text import counted, duration
+from foretrain.forecast.decision import Goal
+from foretrain.forecast.results import Comparison, Forecast, Picture, Verdict
 from foretrain.report import forecast_charts as charts
 from foretrain.report.page import (
     Block,
     Chart,
+    Command,
     Gallery,
     Heading,
     Headline,
     Page,
     Paragraph,
     Table,
+    compact,
     percent,
     percent_range,
-    percent_with_range,
     view,
 )
 
@@ -28,28 +30,105 @@ def _forecast(forecast: Forecast) -> Page:
     sizes = forecast.dataset
     title = f"{forecast.name}: {sizes.classes:,} classes, "
     title += f"{sizes.n_train:,} training and {sizes.n_test:,} test images"
-    return Page(title, [*_answer(forecast), *_more_data(forecast), *_classes(forecast), *_labels(forecast)])
+    parts = _decision, _options, _more_data, _findings, _classes, _labels, _from_scratch
+    return Page(title, [block for part in parts for block in part(forecast)])
 
 
-def _answer(forecast: Forecast) -> Iterator[Block]:
-    accuracy = forecast.accuracy
-    yield Headline("Forecast", percent(accuracy.value), f"90% interval {percent_range(accuracy)}")
-    yield Paragraph(f"This is the {MEANING}.")
-    balanced = percent(forecast.probe_balanced_accuracy)
+def _decision(forecast: Forecast) -> Iterator[Block]:
+    best, balance = forecast.best, forecast.settings["balance"]
+    if verdict := forecast.verdict:
+        question = f"Is {_measure(forecast)} of {100 * verdict.target:g}% in reach?"
+        yield Headline(
+            question, f"{verdict.reachable.capitalize()}.", _images_needed(verdict, forecast.dataset.n_train)
+        )
+    score = best.score(balance)
+    detail = f"{'measured' if best.measured else 'forecast'}, 90% interval {percent_range(score)}"
+    if forecast.imbalanced or balance:
+        detail += f"; {'plain' if balance else 'balanced'} accuracy {best.score(not balance):.1%}"
+    yield Headline(
+        f"{'Balanced accuracy' if balance else 'Accuracy'} of {charts.option_name(best)}",
+        f"{score:.1%}",
+        detail,
+    )
+    yield Paragraph(f"It should take about {duration(best.train_seconds)} to train here:")
+    yield Command(forecast.command)
+
+
+def _measure(forecast: Forecast) -> str:
+    return "a balanced accuracy" if forecast.settings["balance"] else "an accuracy"
+
+
+def _images_needed(verdict: Verdict, n_train: int) -> str:
+    low, high = verdict.images_needed.low, verdict.images_needed.high
+    if verdict.reachable == "yes":
+        return f"The {n_train:,} training images that you have are enough."
+    if verdict.reachable == "maybe":
+        sure = f"{high:,} should be." if high else "The learning curve cannot say how many surely are."
+        return f"The {n_train:,} training images that you have may be enough. {sure}"
+    needed = f"{low:,} to {high:,}" if high else f"more than {low:,}"
+    return f"It should take {needed} training images, and you have {n_train:,}."
+
+
+def _options(forecast: Forecast) -> Iterator[Block]:
+    balance, goal = (
+        forecast.settings["balance"],
+        Goal(**{key: forecast.settings[key] for key in vars(Goal())}),
+    )
+    yield Heading("Options")
+    yield Chart(
+        "Each option with its 90% interval. A filled point is measured, and an open one is forecast.",
+        partial(charts.options, forecast),
+    )
+    rows = [
+        (
+            charts.option_name(option),
+            str(option.score(balance)).replace("% to", " to"),
+            "measured" if option.measured else "forecast",
+            compact(option.macs),
+            compact(option.params),
+            f"{option.latency_ms:.{1 if option.latency_ms < 10 else 0}f} ms",
+            duration(option.train_seconds),
+            "best" if option == forecast.best else "" if goal.fits(option) else "over",
+        )
+        for option in forecast.options
+    ]
+    measure = "balanced accuracy" if balance else "accuracy"
+    yield Table(("net", measure, "", "MACs", "params", "latency", "training", ""), rows)
+    weights = [
+        f"{charts.short_net(option.net)} {option.download_mb:.0f} MB, {option.licence}"
+        for option in forecast.options
+        if option.licence
+    ]
+    yield Paragraph(
+        "The best has the fewest multiply-adds (MACs) of those within a point of the most accurate, and not "
+        "over your limits. Latency is for one image on one thread."
+        + (f" Weights to download: {'; '.join(weights)}." if weights else "")
+    )
+
+
+def _findings(forecast: Forecast) -> Iterator[Block]:
+    if forecast.findings:
+        yield Heading("Notes")
+        yield from forecast.findings
+
+
+def _from_scratch(forecast: Forecast) -> Iterator[Block]:
+    yield Heading("How hard the dataset is without pretraining")
+    growth = ", ".join(f"{more.accuracy:.1%} with {more.factor} times" for more in forecast.more_data)
     facts = [
-        ("The short probe", f"{percent(forecast.probe_accuracy)} (balanced over classes: {balanced})"),
-        ("Always the largest class", percent(forecast.majority_rate)),
+        ("Deep nets trained from scratch at 32 px", f"{forecast.accuracy}, forecast"),
+        ("The same with more data", growth),
+        ("The probe, averaged over shifted views", percent(forecast.probe_accuracy)),
+        ("Always naming the largest class", percent(forecast.majority_rate)),
         ("Among known datasets", _place(forecast)),
     ]
-    if found := forecast.pretrained:
-        how = f"linear on frozen {found.backbone} at {found.side} px, from {found.n_train:,} images"
-        facts.insert(0, ("Pretrained, measured", f"{percent_with_range(found.accuracy)}: {how}"))
     yield Table((), facts)
-    yield from forecast.findings
     if not forecast.pretrained:
-        yield Finding("Fine-tuning a pretrained net often gives more.", "--pretrained measures a first step.")
+        yield Finding(
+            "A pretrained net often gives more, above all on photos.", "--pretrained adds three of them."
+        )
     yield Chart(
-        "The forecast, among what deep nets were measured to reach on known datasets.",
+        "The forecast from scratch, among what deep nets were measured to reach on known datasets.",
         partial(charts.among_known, forecast),
         (7.5, 3.4),
     )
@@ -67,7 +146,7 @@ def _place(forecast: Forecast) -> str:
 
 
 def _more_data(forecast: Forecast) -> Iterator[Block]:
-    yield Heading("With more training data")
+    yield Heading("The best option with more training data")
     yield Table(
         ("data", "images", "forecast", "90% interval", "gain"),
         [
@@ -76,9 +155,9 @@ def _more_data(forecast: Forecast) -> Iterator[Block]:
                 f"{more.factor * forecast.dataset.n_train:,}",
                 percent(more.accuracy.value),
                 percent_range(more.accuracy),
-                _points(more.accuracy.value - forecast.accuracy.value),
+                _points(more.accuracy.value - forecast.best.score(forecast.settings["balance"]).value),
             )
-            for more in forecast.more_data
+            for more in forecast.best.more_data
         ],
     )
     yield Chart(
@@ -89,7 +168,9 @@ def _more_data(forecast: Forecast) -> Iterator[Block]:
 def _classes(forecast: Forecast) -> Iterator[Block]:
     if not forecast.hardest_classes:
         return
-    yield Heading("The probe's hardest classes: look at their images and labels first")
+    yield Heading(
+        f"The hardest classes for {charts.short_net(forecast.advice_from)}: look at their labels first"
+    )
     yield Table(
         ("class", "right", "of test images", "training images", "most often taken for"),
         [
@@ -101,7 +182,7 @@ def _classes(forecast: Forecast) -> Iterator[Block]:
     if forecast.dataset.classes > 2:
         yield Heading("The most confused pairs: merge one if you need not tell its classes apart")
         yield Table(
-            ("pair", "mistakes", "merging would gain the probe"),
+            ("pair", "mistakes", "accuracy gained by merging the two classes"),
             [
                 (f"{pair.first} / {pair.second}", f"{pair.mistakes:,}", _points(pair.merge_gain))
                 for pair in forecast.confused_pairs
@@ -115,10 +196,21 @@ def _labels(forecast: Forecast) -> Iterator[Block]:
     if not forecast.suspects:
         return
     yield Heading("The images most likely mislabelled")
-    yield Gallery("The probe rejects these labels most firmly.", _captioned(forecast.exhibits.suspects))
+    wrong = forecast.wrong_labels
+    if wrong.precision:
+        first = "The first image is" if wrong.count == 1 else f"The first {wrong.count:,} images are"
+        yield Paragraph(
+            f"{first} more likely mislabelled than not. Expect {wrong.precision:.0%} of them to be."
+        )
+    else:
+        yield Paragraph("No training image is more likely mislabelled than not. These come nearest.")
+    yield Gallery("The model rejects these labels most firmly.", _captioned(forecast.exhibits.suspects))
     yield Table(
-        ("image", "split", "label", "the probe says"),
-        [(suspect.path, suspect.split, suspect.label, suspect.suggested) for suspect in forecast.suspects],
+        ("image", "split", "label", "the model says", "chance of a wrong label"),
+        [
+            (each.path, each.split, each.label, each.suggested, f"{each.chance:.0%}")
+            for each in forecast.suspects
+        ],
         terminal_rows=3,
     )
     searched, total = forecast.searched_for_suspects, forecast.dataset.n_train
@@ -129,7 +221,7 @@ def _labels(forecast: Forecast) -> Iterator[Block]:
 
 
 def _captioned(pictures: list[Picture]) -> list[tuple[bytes, str]]:
-    return [(picture.pixels, f"{picture.label}\nprobe: {picture.prediction}") for picture in pictures]
+    return [(picture.pixels, f"{picture.label}\nmodel: {picture.prediction}") for picture in pictures]
 
 
 def _points(gain: float) -> str:
@@ -138,36 +230,35 @@ def _points(gain: float) -> str:
 
 @view.register
 def _comparison(comparison: Comparison) -> Page:
-    forecasts = comparison.forecasts
+    forecasts, balance = comparison.forecasts, comparison.settings["balance"]
     columns = [
         "dataset",
         "classes",
         "training images",
-        "forecast",
-        "90% interval",
-        "probe",
+        "best option",
+        "its balanced accuracy" if balance else "its accuracy",
+        "with 4 times the data",
+        "deep nets from scratch",
         "largest class",
-        "4x data",
     ]
     rows = [
         [
             forecast.name,
             f"{forecast.dataset.classes:,}",
             f"{forecast.dataset.n_train:,}",
+            charts.option_name(forecast.best),
+            str(forecast.best.score(balance)),
+            *(percent(more.accuracy.value) for more in forecast.best.more_data if more.factor == 4),
             percent(forecast.accuracy.value),
-            percent_range(forecast.accuracy),
-            percent(forecast.probe_accuracy),
             percent(forecast.majority_rate),
-            *(percent(more.accuracy.value) for more in forecast.more_data if more.factor == 4),
-            *([percent(forecast.pretrained.accuracy.value)] if forecast.pretrained else []),
+            *([forecast.verdict.reachable] if forecast.verdict else []),
         ]
         for forecast in forecasts
     ]
     blocks: list[Block] = [
-        Paragraph(f"The forecast is the {MEANING}."),
-        Table(columns + ["pretrained"] * bool(forecasts[0].pretrained), rows, terminal_rows=len(rows)),
+        Table(columns + ["in reach"] * bool(forecasts[0].verdict), rows, terminal_rows=len(rows)),
         Chart(
-            "Each forecast with its 90% interval.",
+            "Each dataset's best option, with its 90% interval.",
             partial(charts.side_by_side, forecasts),
             (7.5, 0.9 + 0.3 * len(rows)),
         ),

@@ -17,9 +17,9 @@ from foretrain.report.page import (
     Page,
     Paragraph,
     Table,
+    compact,
     percent,
     percent_range,
-    percent_with_range,
     view,
 )
 
@@ -46,15 +46,15 @@ def _prediction(result: Prediction) -> Page:
 @view.register
 def _search(result: Search) -> Page:
     best, cost = result.best, _COSTS[result.front_cost]
-    sizes = f"{_count(best.macs)} multiply-adds, {_count(best.params)} parameters"
-    detail = f"({percent_range(best.accuracy)}) predicted when trained from scratch; {sizes}"
-    front = [(*_figures(net), "chosen" if net == best else "") for net in result.front]
+    sizes = f"{compact(best.macs)} multiply-adds, {compact(best.params)} parameters"
+    detail = f"({percent_range(best.accuracy)}) {_kind(best)}, when trained from scratch; {sizes}"
+    front = [(*_figures(net), _kind(net), "chosen" if net == best else "") for net in result.front]
     blocks: list[Block] = [
         Headline("Best net", percent(best.accuracy.value), detail),
         Table(("layer", "settings", "output", "multiply-adds", "parameters"), list(_layers(best)), 40),
-        Heading(f"Predicted accuracy against {cost}, from {result.candidates:,} candidates"),
+        Heading(f"Accuracy against {cost}, from {result.candidates:,} candidates"),
         Chart("The best net found at each cost, with its 90% interval.", partial(draw_front, result)),
-        Table((*_COLUMNS, ""), front),
+        Table((*_COLUMNS, "", ""), front),
         *result.findings,
         _basis(result),
     ]
@@ -68,6 +68,14 @@ def draw_front(result: Search, axes: "Axes") -> None:
     axes.plot(costs, values, marker=".")
     chosen = getattr(result.best, result.front_cost), 100 * result.best.accuracy.value
     axes.plot(*chosen, "*", markersize=13, label="chosen")
+    for net in filter(lambda net: net.measured, result.front):
+        axes.plot(
+            getattr(net, result.front_cost),
+            100 * net.accuracy.value,
+            "ks",
+            fillstyle="none",
+            label="measured",
+        )
     if goal := result.settings.get("min_accuracy"):
         axes.axhline(100 * goal, color="C3", linewidth=1, label="minimum accuracy")
     _finish(result, result.front_cost, axes)
@@ -86,9 +94,9 @@ def _draw_prediction(result: Prediction, axes: "Axes") -> None:
 
 def _finish(result: Basis, cost: str, axes: "Axes") -> None:
     axes.axhline(100 * result.forecast.value, color="grey", linestyle=":", label="large reference nets")
-    axes.set(xscale="log", xlabel=_COSTS[cost], ylabel="predicted accuracy (%)")
-    axes.xaxis.set_major_formatter(lambda count, _: _count(count))
-    axes.xaxis.set_minor_formatter(lambda count, _: _count(count) if _spans_little(axes) else "")
+    axes.set(xscale="log", xlabel=_COSTS[cost], ylabel="test accuracy (%)")
+    axes.xaxis.set_major_formatter(lambda count, _: compact(count))
+    axes.xaxis.set_minor_formatter(lambda count, _: compact(count) if _spans_little(axes) else "")
     axes.legend(loc="lower right")
 
 
@@ -97,12 +105,16 @@ def _spans_little(axes: "Axes") -> bool:
     return most < 20 * least
 
 
+def _kind(net: Candidate) -> str:
+    return "measured" if net.measured else "predicted"
+
+
 def _percentages(net: Candidate) -> Sequence[float]:
     return 100 * net.accuracy.value, 100 * net.accuracy.low, 100 * net.accuracy.high
 
 
 def _figures(net: Candidate) -> tuple[str, ...]:
-    sizes = _count(net.macs), _count(net.params), _count(net.activation_bytes, " ") + "B"
+    sizes = compact(net.macs), compact(net.params), compact(net.activation_bytes, " ") + "B"
     return percent(net.accuracy.value), percent_range(net.accuracy), *sizes
 
 
@@ -114,29 +126,18 @@ def _layers(net: Candidate) -> Iterator[tuple[str, ...]]:
         op, (channels, side) = fields.pop("op"), shape
         settings = ", ".join(f"{name} {str(value).lower()}" for name, value in fields.items())
         output = f"{channels}x{side}x{side}" if side > 1 else str(channels)
-        yield op, settings, output, *(_count(count) if count else "" for count in (cost.macs, cost.params))
+        yield op, settings, output, *(compact(count) if count else "" for count in (cost.macs, cost.params))
         macs, params = macs - cost.macs, params - cost.params
-    yield "linear", "", str(net.classes), _count(macs), _count(params)
+    yield "linear", "", str(net.classes), compact(macs), compact(params)
 
 
 def _basis(result: Basis) -> Paragraph:
     counts = {"this dataset": result.runs_on_this_dataset, "other datasets": result.runs_on_other_datasets}
     runs = ", ".join(f"{count:,} on {where}" for where, count in counts.items() if count)
     return Paragraph(
-        "These test accuracies are predictions, not measurements. They are for training from scratch at "
+        "Unless marked as measured, these test accuracies are predictions, not measurements. "
+        "They are for training from scratch at "
         f"32 px, for {result.steps:,} steps of the standard recipe, as `foretrain train` does by default. "
         "A pretrained net may do much better. Large nets, trained from scratch for longer, should reach "
-        f"{percent_with_range(result.forecast)}."
-        + (f" Runs in your database corrected the predictions: {runs}." if runs else "")
+        f"{result.forecast}." + (f" Runs in your database corrected the predictions: {runs}." if runs else "")
     )
-
-
-def _count(count: float, gap: str = "") -> str:
-    for size, prefix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if count >= size * 0.9995:
-            return (
-                f"{count / size:,.0f}{gap}{prefix}"
-                if count >= 100 * size
-                else f"{count / size:.3g}{gap}{prefix}"
-            )
-    return f"{count:.0f}{gap}"

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from foretrain.core.text import duration
 from foretrain.difficulty.reference import Reference, Schedule
 from foretrain.report.page import Block, Chart, Headline, Page, Paragraph, Table, percent, view
 
@@ -60,14 +61,8 @@ def _reference(result: Reference) -> Page:
 def plan_in_words(plan: Schedule, on_cluster: bool) -> str:
     lines = [f"Already trained: {', '.join(plan.saved)}."] if plan.saved else []
     if plan.seconds:
-        each = ", ".join(f"{name} {_duration(seconds)}" for name, seconds in plan.seconds.items())
+        each = ", ".join(f"{name} {duration(seconds)}" for name, seconds in plan.seconds.items())
         shared = ", shared among the workers" if on_cluster else ""
-        total = _duration(sum(plan.seconds.values()))
+        total = duration(sum(plan.seconds.values()))
         lines.append(f"Expected time: about {total}{shared} ({each}), or less if a stopped run resumes.")
     return "\n".join(lines)
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{max(seconds, 1):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"

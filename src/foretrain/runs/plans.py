@@ -1,20 +1,28 @@
-"""What a user asks `train` for, checked and turned into a plan."""
+"""What is asked of a training run, checked and turned into a plan."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from foretrain.core.arguments import choice, whole_number
 from foretrain.core.errors import InputError
 from foretrain.data.dataset import Dataset
 from foretrain.engine.flips import flipping_helps
 from foretrain.engine.recipes import (
+    LONG,
+    LONG_PROBE,
     MOST_EPOCHS,
+    MOST_FOR_SHORT_PROBE,
     PRETRAINED_RECIPES,
+    PROBE,
+    PROBE_RECIPES,
     SCRATCH_RECIPES,
+    STANDARD,
     Recipe,
     default_steps,
     steps_for_epochs,
 )
+from foretrain.nets.catalogue import LONG_NET
 from foretrain.nets.cost import cost
+from foretrain.nets.layers import is_probe
 from foretrain.nets.spec import Backbone, Net
 from foretrain.runs.run import Plan
 
@@ -39,8 +47,10 @@ class Request:
 
     def plan(self, data: Dataset, n_train: int) -> Plan:
         """`n_train` counts the images of the whole training split, as the forecast does."""
+        if self.recipe == LONG_PROBE and n_train <= MOST_FOR_SHORT_PROBE:
+            return replace(self, recipe=PROBE).plan(data, n_train)
         _check_size(self.net, len(data.classes))
-        steps = self.steps or default_steps(self.recipe, n_train)
+        steps = self.steps or default_steps(self.recipe, n_train, int((data.train.class_counts > 0).sum()))
         if self.epochs:
             steps = min(MAX_STEPS, steps_for_epochs(self.epochs, n_train, self.recipe))
         helps = flipping_helps(data.train) if steps else False  # a frozen net sees each image once, as it is
@@ -49,6 +59,15 @@ class Request:
         departures = [] if flip == helps else ["flip" if flip else "no-flip"]
         recipe = "+".join([self.recipe.name, *departures, *(["balance"] if self.balance else [])])
         return Plan(network=self.net, recipe=recipe, steps=steps, flip=flip, seed=self.seed)
+
+
+def usual_plan(
+    data: Dataset, net: Net, seed: int, *, method: str | None = None, balance: bool = False
+) -> Plan:
+    """What `train` does by default."""
+    return Request(net, read_recipe(net, method, None), balance=balance, seed=seed).plan(
+        data, data.train.total
+    )
 
 
 def read_recipe(net: Net, method: str | None, recipe: str | None) -> Recipe:
@@ -60,8 +79,12 @@ def read_recipe(net: Net, method: str | None, recipe: str | None) -> Recipe:
             if pretrained
             else f"Only a pretrained net can use --method {method}. Name one, such as timm:resnet18."
         )
+    if not pretrained and recipe is not None:
+        return SCRATCH_RECIPES[choice("--recipe", recipe, SCRATCH_RECIPES)]
+    if net.name == LONG_NET:
+        return LONG
     if not pretrained:
-        return SCRATCH_RECIPES[choice("--recipe", recipe or "standard", SCRATCH_RECIPES)]
+        return PROBE_RECIPES.get(net.name or "", LONG_PROBE) if is_probe(net.layers(2)) else STANDARD
     if recipe is not None:
         raise InputError("--recipe is for training from scratch. For a pretrained net, use --method.")
     return PRETRAINED_RECIPES[method]

@@ -3,7 +3,7 @@ import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from foretrain.data.dataset import Dataset, Split
-from foretrain.netsearch.dataset_features import discriminate, measure_baselines
+from foretrain.forecast.baselines import discriminate, measure_baselines
 
 
 def test_discriminant_agrees_with_scikit_learn():

@@ -1,24 +1,23 @@
-"""What the predictor sees of a dataset.
+"""Two linear classifiers that tell what kind of dataset it is.
 
-The forecast says how well a strong net does. Two linear classifiers say how much of that a weak net keeps:
-one sees only local texture and colour, as a shallow net with a global pool does; the other, coarse layout.
+One sees only local texture and colour, as a shallow net with a global pool does; the other, coarse layout.
+Where texture alone does well, a shallow net loses little to a deep one.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from foretrain.core.parallel import one_blas_thread
-from foretrain.core.result import Interval
-from foretrain.data.dataset import Dataset, DatasetSummary, majority_rate
+from foretrain.data.dataset import Dataset, majority_rate
+from foretrain.data.sampling import sampled
 from foretrain.difficulty.features import thumbnails
-from foretrain.netsearch.net_features import Floats
 
-MAX_TRAIN = 4000
-MAX_TEST = 2000
+Floats = NDArray[np.float64]
 
+_MOST_TRAIN, _MOST_TEST = 4000, 2000
 _FILTERS = 64
 _COLOUR_FILTERS = 16  # the rest ignore a patch's mean, and so answer to edges
 _BATCH = 32  # whose responses stay in the processor's cache
@@ -33,17 +32,12 @@ class Baselines:
     layout: float
 
 
-@dataclass(frozen=True)
-class Profile:
-    dataset: DatasetSummary
-    forecast: Interval
-    baselines: Baselines | None = None  # unknown for the other datasets in the user's database
-    digest: str = ""  # of the whole dataset, where runs of it may be in the database
-
-
 @one_blas_thread()
 def measure_baselines(data: Dataset) -> Baselines:
-    """`data` may be a sample of at most `MAX_TRAIN` and `MAX_TEST` images."""
+    random = np.random.default_rng(0)
+    data = replace(
+        data, train=sampled(data.train, _MOST_TRAIN, random), test=sampled(data.test, _MOST_TEST, random)
+    )
     some = data.train.images[:: -(-len(data.train.images) // 500)].reshape(-1, 3).astype(np.float32)
     mean, deviation = some.mean(0, dtype=np.float64), np.maximum(some.std(0, dtype=np.float64), 1)
     train, test = (_texture_and_layout(split.images, mean, deviation) for split in (data.train, data.test))

@@ -1,0 +1,192 @@
+"""The study of training from scratch: the probe, the deep nets that it forecasts, and its advice."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from foretrain.core.progress import Progress
+from foretrain.core.result import Finding, Interval
+from foretrain.core.text import counted
+from foretrain.data.dataset import Dataset, Split
+from foretrain.data.leaks import without_leaks
+from foretrain.data.sampling import spread_rows
+from foretrain.engine.devices import pick_device, seeded
+from foretrain.engine.loop import Training
+from foretrain.engine.recipes import LONG, reference_steps
+from foretrain.forecast.advice import MOST_SEARCHED, Opinions, advise
+from foretrain.forecast.baselines import measure_baselines
+from foretrain.forecast.calibration import Signals, evidence_of, learned_share, shipped
+from foretrain.forecast.costs import TRAINING_COST, latency_ms, seconds_an_image
+from foretrain.forecast.decision import more_data, outlook
+from foretrain.forecast.efforts import EFFORTS
+from foretrain.forecast.probe import MOST_SCORED, read_signals
+from foretrain.forecast.regression import balanced_like
+from foretrain.forecast.results import Outlook, Request, Study
+from foretrain.nets.catalogue import LONG_NET
+from foretrain.nets.cost import cost
+from foretrain.nets.spec import Named
+from foretrain.runs.fit import from_scratch
+from foretrain.runs.metrics import accuracies
+from foretrain.runs.plans import usual_plan
+
+_FEW_SCORED = 100
+_IMBALANCED = 2  # times more images in the largest class than in the smallest
+_USEFUL_EPOCHS = 4  # a probe gains nothing from so many images that it would see each less often
+_STAGE = "Training the probe"
+
+
+def study_scratch(given: Dataset, request: Request, progress: Progress) -> Study:
+    seed, device = request.seed, pick_device(request.device)
+    data, leaked, findings = without_leaks(given, keep=request.keep_leaked, seed=seed, progress=progress)
+    net = Named(EFFORTS[request.effort].probe)
+    start = time.perf_counter()
+    probe = from_scratch(data, usual_plan(data, net, seed), device)
+    on_train = _train_and_judge(probe, data, request.all_suspects, progress)
+    seconds = time.perf_counter() - start
+
+    scored = spread_rows(len(data.test.labels), MOST_SCORED)
+    test, baselines = data.test.subset(scored), measure_baselines(data)
+    signals, views = read_signals(probe, data.train, test, baselines)
+    on_test = Opinions.of(data, data.test, scored, views.mean(0))
+    calibration, evidence = shipped().efforts[request.effort], evidence_of(signals)
+    share = signals.n_test / len(scored)  # no net gets a class that it never saw
+
+    def grown(now: Interval, factor: float) -> Interval:
+        return shipped().growth.interval(now.scaled(1 / share), signals, factor).scaled(share)
+
+    accuracy, logits = calibration.forecast(evidence).scaled(share), torch.from_numpy(views[0])
+    if request.balance:
+        probe = from_scratch(data, usual_plan(data, net, seed, balance=True), device)
+        probe.advance(None, progress, "Training the balanced probe")
+        logits = probe.logits(test.images).cpu()
+    measured = accuracies(test.labels, logits.argmax(1).numpy())
+    deep = {
+        "accuracy": accuracy,
+        "balanced_accuracy": balanced_like(
+            accuracy, measured["accuracy"].value, measured["balanced_accuracy"]
+        ),
+    }
+    deciding = "balanced_accuracy" if request.balance else "accuracy"
+    most_useful = max(1, signals.seen / _USEFUL_EPOCHS / signals.n_train)
+    outlooks = [
+        outlook(
+            lambda factor: grown(measured[deciding], min(factor, most_useful)),
+            **measured,
+            **_costs(net, probe.net.cpu(), len(data.classes)),
+            measured=True,
+            train_seconds=round(seconds, 1),
+        ),
+        replace(
+            _long_run(data, deep, partial(grown, deep[deciding]), device),
+            offered=deep[deciding].low > measured[deciding].value,
+        ),
+    ]
+    counts = data.train.class_counts[data.train.class_counts > 0]
+    findings += calibration.range_findings(evidence, "the forecast from scratch") + _signal_findings(
+        signals, accuracy.value / share, request
+    )
+    return Study(
+        **vars(advise(data, net.name, on_train, on_test)),
+        name=data.name,
+        accuracy=accuracy,
+        dataset=given.summary,
+        probe_accuracy=signals.accuracy * share,
+        probe_balanced_accuracy=accuracies(test.labels, on_test.predictions)["balanced_accuracy"].value,
+        majority_rate=signals.majority * share,
+        imbalanced=bool(counts.max() >= _IMBALANCED * counts.min()),
+        leaked=leaked,
+        scored=len(scored),
+        more_data=more_data(partial(grown, accuracy)),
+        pretrained=None,
+        findings=[*data.findings, *findings],
+        known=dict(shipped().known),
+        outlooks=outlooks,
+        baselines=baselines,
+        native_side=data.native_side,
+        device=str(device),
+    )
+
+
+def _costs(net: Named, module: torch.nn.Module, classes: int) -> dict[str, Any]:
+    size = cost(net.layers(classes) or (), classes)
+    latency = latency_ms(module, net.side)
+    return {
+        "net": net.name,
+        "method": "scratch",
+        "params": size.params,
+        "macs": size.macs,
+        "latency_ms": latency,
+    }
+
+
+def _long_run(
+    data: Dataset, forecasts: dict[str, Interval], grown: Callable[[float], Interval], device: torch.device
+) -> Outlook:
+    """One of the deep nets that the probe forecasts, trained as long as they were."""
+    net, classes = Named(LONG_NET), len(data.classes)
+    with seeded(0, torch.device("cpu")):
+        module = net.build(classes).to(memory_format=torch.channels_last)
+    costs = _costs(net, module, classes)
+    each = TRAINING_COST * seconds_an_image(module, net.side, costs["macs"], device, precise=False)
+    seconds = round(each * reference_steps(data.train.total) * LONG.batch)
+    return outlook(grown, **forecasts, **costs, measured=False, train_seconds=seconds)
+
+
+def _train_and_judge(probe: Training, data: Dataset, every_row: bool, progress: Progress) -> Opinions:
+    """Trains the probe to its end, and judges the training labels by it.
+
+    The end of its run is the best time, unless by then it knows the wrong labels by heart. Early on its
+    opinions swing from step to step, so a small dataset is judged by the mean of three moments.
+    """
+
+    def logits_of(split: Split) -> NDArray[np.float32]:
+        return probe.logits(split.images).cpu().numpy()
+
+    size = len(probe.examples)
+    epoch, moments = size / probe.recipe.batch, []
+    early = probe.steps > 12 * epoch
+    rows = spread_rows(size, size if early and every_row else MOST_SEARCHED)
+    stops = [max(least, round(epochs * epoch)) for least, epochs in ((7, 4), (9, 5.5), (11, 7))]
+    for stop in stops if early else [probe.steps]:
+        probe.advance(stop - probe.done, progress, _STAGE)
+        moments.append(logits_of(data.train.subset(rows)))
+    probe.advance(None, progress, _STAGE)
+    opinions = Opinions.of(data, data.train, rows, np.mean(moments, 0))
+    return opinions.of_all_train(data, logits_of, progress) if every_row else opinions
+
+
+def _signal_findings(signals: Signals, forecast: float, request: Request) -> list[Finding]:
+    findings = []
+    if signals.n_test < _FEW_SCORED:
+        findings.append(
+            Finding(
+                f"With only {counted(signals.n_test, 'test image')} to score, the intervals are wide.",
+                "A few hundred would narrow them.",
+                warning=True,
+            )
+        )
+    if learned_share(signals) < 0.5:
+        longer = "" if request.effort == "thorough" else " If they do, try --effort thorough."
+        findings.append(
+            Finding(
+                "From scratch, the probe did little or no better than always naming the largest class.",
+                f"Check that the labels match the images.{longer}",
+                warning=True,
+            )
+        )
+    elif forecast < signals.accuracy - 0.005:
+        noisy = signals.wrong_labels >= 0.05
+        cause = "learn wrong labels by heart" if noisy else "overfit more than it does on a dataset like this"
+        findings.append(
+            Finding(
+                f"The forecast from scratch is under the probe's own accuracy, since deep nets {cause}.",
+                "If you train from scratch, train the probe.",
+            )
+        )
+    return findings

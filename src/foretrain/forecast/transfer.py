@@ -1,0 +1,96 @@
+"""From cheap signals of frozen nets to the accuracy of dearer options, now and with more data.
+
+`python -m benchmarks.fitting.transfer fit` rebuilds transfer.json.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import msgspec
+
+from foretrain.core.result import Interval
+from foretrain.forecast.regression import Calibration, Evidence, logit, propagated, share_of
+
+SHIPPED = Path(__file__).with_name("transfer.json")
+
+
+@dataclass(frozen=True)
+class Signals:
+    """Accuracies of the small frozen net unless said. In all but `scratch`, near-ties count in part."""
+
+    n_train: int  # that its head was solved on
+    n_test: int
+    classes: int
+    tested: float
+    left_out: float  # on each training image, by the head solved without it
+    quarter_tested: float  # the same two, by heads solved on a quarter of the training images
+    quarter_left_out: float
+    last_layer: float  # tested, by a head on the last layer alone
+    sample: float  # left out, among a few hundred training and test images
+    strong_sample: float  # the same, of the strong net
+    scratch: float  # the forecast for deep nets from scratch
+    wrong_labels: float  # their estimated share
+
+
+def strong_evidence(signals: Signals) -> Evidence:
+    """The strong net keeps its lead on the sample, but less where the test images differ from train."""
+    level = logit(signals.tested)
+    features = {"shift": logit(signals.left_out) - level, "last layer": logit(signals.last_layer) - level}
+    return _evidence(signals, level, {"lead": _lead(signals), **features})
+
+
+def tuned_evidence(signals: Signals) -> Evidence:
+    """Fine-tuning gains most where a better net does, and where training from scratch does well."""
+    level = logit(signals.tested)
+    scratch = logit(signals.scratch) - level
+    features = {"scratch": scratch, "scratch ahead": max(0.0, scratch), "size": math.log(signals.n_train)}
+    evidence = _evidence(signals, level, {"lead": _lead(signals), **features})
+    return replace(evidence, doubts=evidence.doubts | {"scratch ahead": features["scratch ahead"]})
+
+
+def growth_evidence(signals: Signals, now: float, method: str) -> Evidence:
+    """For four times the data, from what the last such step gained."""
+    features = {
+        "tested gain": logit(signals.tested) - logit(signals.quarter_tested),
+        "left-out gain": logit(signals.left_out) - logit(signals.quarter_left_out),
+        "fine-tuned": float(method == "fine-tune"),
+    }
+    return _evidence(signals, logit(now), features)
+
+
+def _lead(signals: Signals) -> float:
+    return logit(signals.strong_sample) - logit(signals.sample)
+
+
+def _evidence(signals: Signals, level: float, features: dict[str, float]) -> Evidence:
+    doubts = {"always": 1.0, "few images": 1 / signals.n_train}
+    return Evidence(level, signals.n_test, features, doubts, {"training images": signals.n_train})
+
+
+@dataclass(frozen=True)
+class Transfer:
+    strong: Calibration
+    tuned: Calibration
+    growth: Calibration
+    decay: float  # each further four times the data gains this share of what the last did, in log odds
+
+    def grown(self, now: Interval, signals: Signals, method: str, factor: float) -> Interval:
+        """The accuracy with `factor` times the images of `signals`, held to the share of right labels."""
+        if factor == 1:
+            return now
+        evidence = growth_evidence(signals, now.value, method)
+        ends = (logit(end) - evidence.level for end in vars(self.growth.forecast(evidence)).values())
+        steps = (1 - self.decay ** math.log(factor, 4)) / (1 - self.decay)
+
+        def at(accuracy: float, gain: float) -> float:
+            ceiling = max(accuracy, 1 - signals.wrong_labels + accuracy - now.value)
+            return min(ceiling, share_of(logit(accuracy) + steps * max(0.0, gain)))
+
+        return propagated(at, now, Interval(*ends))
+
+
+@cache
+def shipped() -> Transfer:
+    return msgspec.json.decode(SHIPPED.read_bytes(), type=Transfer)
