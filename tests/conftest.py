@@ -14,8 +14,10 @@ def short_probes(request, monkeypatch):
     """A probe takes a few steps, and not many seconds, unless the test is marked `whole_probe`."""
     from foretrain.engine.recipes import default_steps
 
+    steps_allowed = 33 if "forecast" in request.path.parts else 10
+
     def steps(recipe, *sizes):
-        return min(default_steps(recipe, *sizes), 33 if recipe.samples else 10**9)
+        return min(default_steps(recipe, *sizes), steps_allowed if recipe.samples else 10**9)
 
     if not request.node.get_closest_marker("whole_probe"):
         monkeypatch.setattr("foretrain.runs.plans.default_steps", steps)

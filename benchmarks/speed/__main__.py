@@ -17,7 +17,7 @@ from pathlib import Path
 from benchmarks.corpus import RESULTS, read_rows, rewrite_table
 from benchmarks.speed.cases import Job
 
-AREAS = ("forecast", "data", "scores", "search", "models", "pretrained", "ensemble")
+AREAS = ("forecast", "options", "data", "scores", "search", "models", "pretrained", "ensemble")
 TABLE = RESULTS / "speed.csv"
 _COLUMNS = ("area", "job", "input", "seconds", "megabytes", "peer", "peer_seconds")
 _REPEATED_UNDER = 6.0  # seconds

@@ -58,12 +58,6 @@ def cases(shared: Path, scratch: Path) -> Iterator[Case]:
     np.savez(small, x_train=train.images, y_train=train.labels, x_test=test.images, y_test=test.labels)
     words = "estimate", small, "--no-cache"
     yield Case("estimate", "1,000 images of cifar10", command(*words), _PEER, partial(stock_seconds, 1000))
-    yield Case("estimate", "190 photos", command("estimate", shared / "photos", "--no-cache"))
-    yield Case(
-        "estimate --pretrained",
-        "190 photos",
-        command("estimate", shared / "photos", "--pretrained", "--no-cache"),
-    )
     foretrain.estimate(cifar10)
     yield Case("`estimate`, cached", "cifar10", command("estimate", cifar10))
     yield Case(

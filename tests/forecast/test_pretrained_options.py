@@ -40,7 +40,10 @@ def photos(tmp_path_factory):
 
 
 @pytest.mark.parametrize("balance", [False, True])
-def test_train_reaches_what_was_measured(photos, tiny_nets, balance):
+def test_train_reaches_what_was_measured(photos, tiny_nets, balance, monkeypatch):
+    monkeypatch.setattr(
+        "foretrain.runs.plans.default_steps", lambda recipe, *_: 4 * (recipe.method != "frozen")
+    )
     forecast = foretrain.estimate(photos, effort="thorough", balance=balance)
     assert [option.method for option in forecast.options] == ["scratch", "frozen", "fine-tune", "frozen"]
     for option in forecast.options:

@@ -2,31 +2,29 @@
 
 import json
 import sqlite3
-from types import SimpleNamespace
+from dataclasses import replace
 
 import pytest
 
 import foretrain
 from foretrain.core.result import Interval
+from foretrain.forecast import scratch
 from foretrain.runs.database import database_path, own_runs
 
 
 @pytest.fixture(autouse=True)
 def short_runs_and_a_fixed_forecast(monkeypatch):
-    def estimate(data, **options):
-        dataset = foretrain.load(data).summary
-        return SimpleNamespace(
-            accuracy=Interval(0.9, 0.85, 0.94),
-            probe_accuracy=0.8,
-            majority_rate=1 / 3,
-            leaked=0,
-            dataset=dataset,
-        )
+    study = scratch.study_scratch
 
-    for module in "netsearch.search", "models.train", "models.experiments":
-        monkeypatch.setattr(f"foretrain.{module}.estimate", estimate)
+    def fixed(*arguments):
+        studies.append(replace(study(*arguments), accuracy=Interval(0.9, 0.85, 0.94), probe_accuracy=0.8))
+        return studies[-1]
+
+    studies = []
+    monkeypatch.setattr(scratch, "study_scratch", fixed)
     for module in "runs.run", "engine.recipes", "models.experiments":
         monkeypatch.setattr(f"foretrain.{module}.architecture_steps", lambda n_train: 4)
+    return studies
 
 
 def test_train_prints_the_forecast_made_before_its_run_and_records_the_run(
@@ -88,11 +86,16 @@ def test_a_run_stopped_while_it_is_stored_is_not_trained_again(folder, monkeypat
     assert not any("net 1" in stage for stage in stages)
 
 
-def test_train_estimates_once_without_the_cache(folder, architecture, monkeypatch):
-    monkeypatch.setattr(
-        "foretrain.netsearch.search.estimate", lambda *_, **__: pytest.fail("estimated again")
-    )
+def test_train_estimates_once_without_the_cache(folder, architecture, short_runs_and_a_fixed_forecast):
     assert foretrain.train(folder, architecture, cache=False).forecast
+    assert len(short_runs_and_a_fixed_forecast) == 1
+
+
+def test_a_net_that_collapses_is_set_beside_the_probe(folder):
+    [warning, *_] = foretrain.train(
+        folder, [{"op": "global_pool"}, {"op": "dense", "width": 1}], steps=1
+    ).findings
+    assert warning.warning and "largest class" in warning.message and "80.0%" in warning.advice
 
 
 def test_a_cluster_gives_the_runs_that_this_process_does(folder, tmp_path, monkeypatch):

@@ -72,6 +72,7 @@ def test_the_probe_is_kept_only_if_it_wins_on_training_rows(folder, architecture
         return fit(fitter, data, plan, source, stage, **options)
 
     monkeypatch.setattr(Fitter, "fit", watched)
+    monkeypatch.setattr("foretrain.runs.plans.default_steps", lambda *_: 20)
     blind = [{"op": "global_pool"}, {"op": "dense", "width": 1}]
     result = quick(
         folder, architecture if net_learns else blind, steps=40 if net_learns else 1, keep_probe=True

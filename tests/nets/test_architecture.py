@@ -54,7 +54,8 @@ def nested(depth):
         ([CONV, {"op": "skip", "layers": []}, END], "give it a layer"),
         ([CONV, nested(9), END], "at most 8 deep"),
         ([CONV] * 1001, "over 1,000 layers"),
-        ({"layers": [END], "version": 2}, "version 2.*Upgrade"),
+        ({"layers": [END], "version": 3}, "version 3.*Upgrade"),
+        ([{"op": "pool"}, {"op": "whiten"}, END], "layer 2.*first layer"),
         ({"net": []}, "no list of layers"),
     ],
 )

@@ -48,6 +48,7 @@ def test_a_prediction_must_be_surely_better_than_the_measured_probe(predictor, m
 
 def test_train_delivers_a_found_probe_from_its_file(data, tmp_path, monkeypatch):
     monkeypatch.setattr("foretrain.runs.plans.default_steps", lambda *_: 30)
+    monkeypatch.setattr("foretrain.netsearch.search._may_stand_beside", lambda *_: False)
     found = foretrain.search(data, max_macs="3M", candidates=200, out=tmp_path / "net.json")
     assert (found.best.name, found.best.measured) == ("probe-narrow", True)
     trained = foretrain.train(data, tmp_path / "net.json", forecast=False)

@@ -62,7 +62,7 @@ def test_a_browser_draws_the_report_and_runs_nothing_from_it(forecast, tmp_path)
     tree = subprocess.run(words, capture_output=True, encoding="utf-8", check=True, timeout=120).stdout
     assert "<title>&lt;script&gt;" in tree
     assert "<script" not in tree and '<img src="x"' not in tree
-    assert tree.count("<svg") == 4
+    assert tree.count("<svg") == 5
     with Image.open(picture) as image:
         chart_blue = (np.asarray(image.convert("RGB")) == (0x1F, 0x77, 0xB4)).all(2)
     assert chart_blue.sum() > 500

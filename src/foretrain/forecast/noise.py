@@ -23,17 +23,19 @@ class Noise:
     classes: int
 
     @classmethod
-    def of(cls, logits: NDArray[np.float32], labels: NDArray[np.int64]) -> "Noise":
-        """By maximum likelihood."""
-        classes = logits.shape[1]
+    def of(
+        cls, logits: NDArray[np.float32], labels: NDArray[np.int64], sharpness: float | None = None
+    ) -> "Noise":
+        """By maximum likelihood. For a model that trained on these labels, give its `sharpness` on others."""
+        classes, sharpnesses = logits.shape[1], [sharpness] if sharpness else _SHARPNESSES.tolist()
         step = 1 + logits.size // max(_MOST_FITTED_VALUES, 1000 * classes)
         logits, labels, rates = logits[::step], labels[::step], _RATES[:, None]
         likelihoods = [
             np.log((1 - rates) * _beliefs(logits, labels, sharpness) + rates / classes + 1e-30).sum(1)
-            for sharpness in _SHARPNESSES
+            for sharpness in sharpnesses
         ]
         row, column = divmod(int(np.argmax(likelihoods - _CAUTION * _RATES)), len(_RATES))
-        return cls(float(_RATES[column]), float(_SHARPNESSES[row]), classes)
+        return cls(float(_RATES[column]), sharpnesses[row], classes)
 
     @property
     def wrong(self) -> float:

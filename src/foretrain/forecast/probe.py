@@ -5,7 +5,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from foretrain.core.errors import InputError
 from foretrain.data.dataset import Split, majority_rate
 from foretrain.engine.batches import on_device
 from foretrain.engine.loop import Training
@@ -35,10 +34,6 @@ def read_signals(
 ) -> tuple[Signals, NDArray[np.float32]]:
     """A trained probe's signals, and its `viewed_logits` of `test`. Classes absent from train give none."""
     learnable = train.class_counts[test.labels] > 0
-    if not learnable.any():
-        raise InputError(
-            "No test image is left that has a class with training images. Give both splits the same classes."
-        )
     views = viewed_logits(probe, on_device(test.images, probe.device))
     logits = views.mean(0)[on_device(learnable, probe.device)]
     labels = on_device(test.labels[learnable], probe.device).long()

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from foretrain.core.errors import InputError
 from foretrain.core.progress import Progress
 from foretrain.core.result import Finding, Interval
 from foretrain.core.text import counted
@@ -25,6 +26,7 @@ from foretrain.forecast.calibration import Signals, evidence_of, learned_share, 
 from foretrain.forecast.costs import TRAINING_COST, latency_ms, seconds_an_image
 from foretrain.forecast.decision import more_data, outlook
 from foretrain.forecast.efforts import EFFORTS
+from foretrain.forecast.noise import Noise
 from foretrain.forecast.probe import MOST_SCORED, read_signals
 from foretrain.forecast.regression import balanced_like
 from foretrain.forecast.results import Outlook, Request, Study
@@ -36,6 +38,7 @@ from foretrain.runs.metrics import accuracies
 from foretrain.runs.plans import usual_plan
 
 _FEW_SCORED = 100
+_SHARPNESS_IMAGES = 500
 _IMBALANCED = 2  # times more images in the largest class than in the smallest
 _USEFUL_EPOCHS = 4  # a probe gains nothing from so many images that it would see each less often
 _STAGE = "Training the probe"
@@ -44,6 +47,10 @@ _STAGE = "Training the probe"
 def study_scratch(given: Dataset, request: Request, progress: Progress) -> Study:
     seed, device = request.seed, pick_device(request.device)
     data, leaked, findings = without_leaks(given, keep=request.keep_leaked, seed=seed, progress=progress)
+    if not data.train.class_counts[data.test.labels].any():
+        raise InputError(
+            "No test image is left that has a class with training images. Give both splits the same classes."
+        )
     net = Named(EFFORTS[request.effort].probe)
     start = time.perf_counter()
     probe = from_scratch(data, usual_plan(data, net, seed), device)
@@ -149,15 +156,21 @@ def _train_and_judge(probe: Training, data: Dataset, every_row: bool, progress: 
         return probe.logits(split.images).cpu().numpy()
 
     size = len(probe.examples)
-    epoch, moments = size / probe.recipe.batch, []
+    epoch, moments, on_test = size / probe.recipe.batch, [], []
+    learnable = np.flatnonzero(data.train.class_counts[data.test.labels])
+    test = data.test.subset(learnable[spread_rows(len(learnable), _SHARPNESS_IMAGES)])
     early = probe.steps > 12 * epoch
     rows = spread_rows(size, size if early and every_row else MOST_SEARCHED)
     stops = [max(least, round(epochs * epoch)) for least, epochs in ((7, 4), (9, 5.5), (11, 7))]
     for stop in stops if early else [probe.steps]:
         probe.advance(stop - probe.done, progress, _STAGE)
         moments.append(logits_of(data.train.subset(rows)))
+        on_test.append(logits_of(test))
     probe.advance(None, progress, _STAGE)
-    opinions = Opinions.of(data, data.train, rows, np.mean(moments, 0))
+    logits, sharpness = np.mean(moments, 0), Noise.of(np.mean(on_test, 0), test.labels).sharpness
+    opinions = Opinions.of(
+        data, data.train, rows, logits, Noise.of(logits, data.train.labels[rows], sharpness)
+    )
     return opinions.of_all_train(data, logits_of, progress) if every_row else opinions
 
 

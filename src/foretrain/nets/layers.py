@@ -69,7 +69,7 @@ class Dense(Record, frozen=True, tag="dense"):
     norm: bool = False
 
 
-Layer = Whiten | Conv | Residual | Separable | Skip | Pool | Dropout | GlobalPool | Flatten | Dense
+Layer = Conv | Residual | Separable | Skip | Pool | Dropout | GlobalPool | Flatten | Dense | Whiten
 
 Shape = tuple[int, int]
 """Channels and side. A vector has side 1."""
