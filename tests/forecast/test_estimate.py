@@ -85,6 +85,13 @@ def test_a_lopsided_dataset_shows_the_majority_rate_and_balanced_accuracy():
     assert "100 times more images" in messages(forecast)
 
 
+def test_the_majority_rate_does_not_pass_for_balanced_accuracy():
+    images = np.random.default_rng(0).integers(256, size=(1500, 32, 32, 3), dtype="u1")
+    forecast = foretrain.estimate((images, np.arange(1500) % 12 == 0), balance=True, target=0.8, **QUICK)
+    assert all(each.option.balanced_accuracy.value < 0.65 for each in forecast.outlooks)
+    assert forecast.verdict.reachable == "no"
+
+
 def test_rows_sorted_by_class_forecast_like_shuffled_ones(data):
     ordered = replace(data, train=data.train.subset(np.argsort(data.train.labels)))
     first, second = (foretrain.estimate(one, **QUICK).accuracy.value for one in (data, ordered))

@@ -24,7 +24,9 @@ def test_one_hard_class_does_not_fill_the_list():
     split = Split(np.zeros((1000, 32, 32, 3), "u1"), labels)
     data = Dataset("", tuple("abcdefghij"), split, split)
     chances = np.where(labels == 0, 0.99, 0.9) * (np.arange(1000) < 600)
-    opinions = Opinions(np.arange(1000), labels, chances.astype(np.float32), chances, Noise(0.1, 1, 10))
+    opinions = Opinions(
+        np.arange(1000), labels, chances.astype(np.float32), chances, Noise(0.1, 1, 10), np.ones(10, bool)
+    )
     places = most_suspect(data, data.train, opinions)
     assert sorted(places) == list(range(600))
     assert 5 <= np.sum(labels[places[:50]] == 0) <= 15

@@ -1,6 +1,7 @@
 """On tiny nets with random weights, which take the ladder's place."""
 
 import json
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -110,6 +111,19 @@ def test_a_handful_of_images_and_a_class_in_test_only_work(tiny_nets):
     assert all(
         more.accuracy.value <= 2 / 3 + 1e-9 for option in forecast.options for more in option.more_data
     )
+
+
+def test_a_perfect_net_beside_a_class_in_test_only_stays_at_its_ceiling(tiny_nets):
+    labels = np.r_[np.arange(140) % 2, np.arange(45) % 2, [2] * 5]
+    noise = np.random.default_rng(0).integers(60, size=(190, 8, 8, 3)).repeat(8, 1).repeat(8, 2)
+    images = (noise + 190 * np.eye(3)[labels, None, None]).astype("u1")
+    forecast = foretrain.estimate((images[:140], labels[:140], images[140:], labels[140:]))
+    assert forecast.options[1].accuracy.value == forecast.options[1].more_data[-1].accuracy.value == 0.9
+
+
+def test_a_pickled_dataset_says_why_it_has_no_pretrained_option(photos):
+    forecast = foretrain.estimate(deepcopy(foretrain.load(photos)))
+    assert forecast.pretrained is None and "32 px" in forecast.findings[0].advice
 
 
 @pytest.mark.parametrize("rung", ladder.LADDER, ids=lambda rung: rung.title)

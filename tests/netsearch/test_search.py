@@ -8,6 +8,7 @@ import pytest
 import foretrain
 from foretrain.core.arguments import read_accuracy, read_count
 from foretrain.core.result import wilson
+from foretrain.nets.catalogue import named_layers
 from foretrain.netsearch.search import Candidate, search_with
 from foretrain.runs.database import add_runs
 
@@ -41,7 +42,7 @@ def test_a_full_search_stays_among_measured_kinds_of_net(predictor):
 
 @pytest.mark.parametrize(("measured", "wins"), [(0.8, True), (0.5, False)])
 def test_a_prediction_must_be_surely_better_than_the_measured_probe(predictor, measured, wins):
-    probe = Candidate.of_probe("probe", wilson(measured, 2000), 10)
+    probe = Candidate.of_probe("probe", named_layers("probe", 10), wilson(measured, 2000), 10)
     found = search_with(predictor(), probe, max_macs=5_000_000, candidates=1500)
     assert found.best == probe if wins else found.best.accuracy.low > measured
 
@@ -53,6 +54,8 @@ def test_train_delivers_a_found_probe_from_its_file(data, tmp_path, monkeypatch)
     assert (found.best.name, found.best.measured) == ("probe-narrow", True)
     trained = foretrain.train(data, tmp_path / "net.json", forecast=False)
     assert (trained.recipe, trained.test_accuracy) == ("probe", found.best.accuracy.value)
+    probe, wide = foretrain.predict(data, [tmp_path / "net.json", "wide"]).architectures
+    assert (probe.accuracy, probe.measured, wide.measured) == (found.best.accuracy, True, False)
 
 
 def test_min_accuracy_gives_the_cheapest_likely_net(predictor):

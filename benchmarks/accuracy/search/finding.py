@@ -6,7 +6,7 @@ from benchmarks.fitting.predictor_data import read_measured
 from benchmarks.fitting.predictor_fitting import MEMBERS, fit_all, fit_model
 from foretrain.core.result import wilson
 from foretrain.engine.recipes import architecture_steps
-from foretrain.nets.catalogue import named_layers
+from foretrain.nets.catalogue import FORECAST_PROBES, named_layers
 from foretrain.nets.cost import cost
 from foretrain.netsearch.predictor import Model, Predictor, shipped_model
 from foretrain.netsearch.search import Candidate, search_with
@@ -22,7 +22,9 @@ PROPOSED_STEPS = 800  # at most
 def measured_probes() -> dict[str, Candidate]:
     tasks = {task.task: task for task in read_tasks()}
     return {
-        row["task"]: Candidate.of_probe(PROBE, wilson(row["accuracy"], task.n_test), task.n_classes)
+        row["task"]: Candidate.of_probe(
+            PROBE, FORECAST_PROBES[PROBE], wilson(row["accuracy"], task.n_test), task.n_classes
+        )
         for row in read_lines(PROBED)
         for task in [tasks[row["task"]]]
     }

@@ -35,6 +35,7 @@ def _trained_files(given: dict[str, Any]) -> list[Path]:
     app,
     *LIMITS,
     "balance",
+    "pretrained",
     *READING,
     *COMPUTING,
     *SHOWING,
@@ -58,7 +59,9 @@ def train(
     weights: Annotated[
         Path | None, option("FILE", "A pretrained net's weights, in place of a download.")
     ] = None,
-    recipe: Annotated[str | None, option("NAME", "From scratch: standard, long, paper or probe.")] = None,
+    recipe: Annotated[
+        str | None, option("NAME", "From scratch: standard, long, paper, probe or probe-long.")
+    ] = None,
     steps: Annotated[
         int | None,
         typer.Option(metavar="N", help="The length of the run. By default it follows from the data."),

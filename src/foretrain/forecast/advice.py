@@ -44,37 +44,38 @@ class Opinions:
     margins: NDArray[np.float32]  # each prediction's lead over the label: 0 where the two agree
     chances: NDArray[np.float64]  # that the label is wrong
     noise: Noise
+    known: NDArray[np.bool_]
 
     @classmethod
     def of(
         cls,
-        data: Dataset,
+        known: NDArray[np.bool_],
         split: Split,
         rows: NDArray[np.int64],
         logits: NDArray[np.float32],
         noise: Noise | None = None,
     ) -> "Opinions":
+        """`known` marks the classes of which the model saw other images. It rejects all of the rest."""
         labels = split.labels[rows]
-        # A model rejects every image of a class of which it saw no other.
-        fair = data.train.class_counts[labels] > (split is data.train)
+        fair = known[labels]
         noise = noise or Noise.of(logits[fair], labels[fair])
         margins = logits.max(1) - logits[np.arange(len(rows)), labels]
-        return cls(rows, logits.argmax(1), margins * fair, noise.chances(logits, labels) * fair, noise)
+        return cls(rows, logits.argmax(1), margins * fair, noise.chances(logits, labels) * fair, noise, known)
 
-    def of_all_train(
-        self, data: Dataset, logits_of: Callable[[Split], NDArray[np.float32]], progress: Progress
+    def extended(
+        self, split: Split, logits_of: Callable[[Split], NDArray[np.float32]], progress: Progress
     ) -> "Opinions":
-        """With those on the other training rows."""
-        parts, others = [self], np.setdiff1d(np.arange(len(data.train.labels)), self.rows)
+        """With those on the other rows of the split."""
+        parts, others = [self], np.setdiff1d(np.arange(len(split.labels)), self.rows)
         for start in range(0, len(others), MOST_SEARCHED):
             rows = others[start : start + MOST_SEARCHED]
-            parts.append(self.of(data, data.train, rows, logits_of(data.train.subset(rows)), self.noise))
+            parts.append(self.of(self.known, split, rows, logits_of(split.subset(rows)), self.noise))
             progress("Looking for wrong labels", start + len(rows), len(others))
         columns = zip(
             *((part.rows, part.predictions, part.margins, part.chances) for part in parts), strict=True
         )
         rows, predictions, margins, chances = map(np.concatenate, columns)
-        return Opinions(rows, predictions, margins, chances, self.noise)
+        return Opinions(rows, predictions, margins, chances, self.noise, self.known)
 
 
 def advise(data: Dataset, net: str, train: Opinions, test: Opinions) -> Advice:

@@ -10,11 +10,12 @@ from foretrain.core.arguments import read_accuracy, read_count, read_millisecond
 from foretrain.core.errors import InputError
 from foretrain.core.result import Interval
 from foretrain.forecast.results import ImagesNeeded, MoreData, Option, Outlook, Verdict
+from foretrain.forecast.transfer import MOST_GROWTH
 
 NEAR = 0.01  # a cheaper option wins if it is this close to the most accurate one
 
 _SHOWN_FACTORS = 2, 4, 10
-_FACTORS = [2 ** (step / 4) for step in range(17)]  # no curve was measured past 16 times the data
+_FACTORS = [MOST_GROWTH ** (step / 16) for step in range(17)]
 
 
 @dataclass(frozen=True)

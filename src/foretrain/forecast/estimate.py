@@ -98,7 +98,7 @@ def compare(
             sources.append(source if isinstance(source, str | os.PathLike) else None)
             yield (_for_workers(replace(studier, source=source)) if cluster else source), request
 
-    worker = replace(studier, reading={}, pretrained=False, progress=silent) if cluster else studier
+    worker = replace(studier, reading={}, progress=silent) if cluster else studier
     gpu = partial(_gpu_identity, request.device)
     studies = dict(
         run_jobs(
@@ -139,6 +139,10 @@ class Studier:
 
     def study(self) -> Study:
         """With the pretrained options, if they are wanted and can be had."""
+        if self.pretrained is None and self.scratch.native_side >= LEAST_SIDE and not self._has_originals:
+            return self._scratch_only(
+                "A cluster's workers and a pickled dataset have the images only at 32 px."
+            )
         if not self._wants_pretrained(self.scratch.native_side):
             return self.scratch
         try:
@@ -149,8 +153,15 @@ class Studier:
         except DownloadError as error:
             if self.pretrained:
                 raise
-            finding = Finding("Only training from scratch is forecast.", error.message, warning=True)
-            return replace(self.scratch, findings=[finding, *self.scratch.findings])
+            return self._scratch_only(error.message)
+
+    def _scratch_only(self, cause: str) -> Study:
+        finding = Finding(
+            "Only training from scratch is forecast, and a pretrained net may do far better.",
+            cause,
+            warning=True,
+        )
+        return replace(self.scratch, findings=[finding, *self.scratch.findings])
 
     @cached_property
     def scratch(self) -> Study:
@@ -181,10 +192,14 @@ class Studier:
     def _on_disk(self) -> bool:
         return isinstance(self.source, str | os.PathLike)
 
+    @property
+    def _has_originals(self) -> bool:
+        return self._on_disk or self.data.train.has_originals
+
     def _wants_pretrained(self, native_side: int) -> bool:
         if self.pretrained is not None:
             return self.pretrained
-        return native_side >= LEAST_SIDE and (self._on_disk or self.data.train.has_originals)
+        return native_side >= LEAST_SIDE and self._has_originals
 
     @cached_property
     def _failed_download(self) -> DownloadError | None:

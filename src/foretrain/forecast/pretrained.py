@@ -1,5 +1,6 @@
 """The study of pretrained nets: each option of the ladder, measured if that is cheap and else forecast."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,8 +9,9 @@ import numpy as np
 import torch
 from torch import nn
 
+from foretrain.core.errors import DownloadError
 from foretrain.core.progress import Progress
-from foretrain.core.result import Interval
+from foretrain.core.result import Finding, Interval
 from foretrain.data.dataset import Dataset
 from foretrain.data.holdout import together
 from foretrain.data.leaks import without_leaks
@@ -22,8 +24,8 @@ from foretrain.forecast.costs import latency_ms, seconds_an_image
 from foretrain.forecast.decision import outlook
 from foretrain.forecast.frozen import Frozen, read_signals
 from foretrain.forecast.ladder import SMALL, STRONG, TUNED, Rung
-from foretrain.forecast.regression import balanced_like
 from foretrain.forecast.results import Advice, Outlook, Pretrained, Request, Study
+from foretrain.forecast.scores import Scores, ceilings, deciding, grown_under, scores_like
 from foretrain.forecast.transfer import Signals, shipped, strong_evidence, tuned_evidence
 from foretrain.runs.fit import Fitter
 from foretrain.runs.metrics import accuracies
@@ -33,9 +35,6 @@ _MOST_TRAIN, _MOST_TEST = 4000, 2000  # of more, a sample is used and the learni
 _FEW_IMAGES = 500  # on which the strong net is always measured
 _MOST_TUNED = 2000  # training images, for fine-tuning to be measured with thorough effort or a GPU
 _TUNING_COST = 2.5  # of a sample in a step, in forward passes: half the net is frozen
-
-Scores = dict[str, Interval]
-"""`accuracy` and `balanced_accuracy`."""
 
 
 def study_pretrained(
@@ -53,24 +52,28 @@ def study_pretrained(
     is_whole = len(data.train.labels) == whole.train.total
     tuning = whole.train.total >= FEWEST_TO_FINE_TUNE
     if tuning and generous and whole.train.total <= _MOST_TUNED:
-        found[TUNED] = _fine_tune(data, request, Fitter(request.device, cache, progress))
-    share = signals.n_test / len(data.test.labels)  # no net gets a class that it never saw
+        with suppress(DownloadError):  # of its weights, and then it is forecast
+            found[TUNED] = _fine_tune(data, request, Fitter(request.device, cache, progress))
+    most, decisive = ceilings(data.train, data.test), deciding(request.balance)
+    plain = _measure(small, False)["accuracy"].value
     forecasts = {
         STRONG: transfer.strong.forecast(strong_evidence(signals)),
         TUNED: transfer.tuned.forecast(tuned_evidence(signals)),
     }
 
     def outlook_of(rung: Rung, net: nn.Module) -> Outlook:
-        def grown(now: Interval, factor: float) -> Interval:
-            factor *= whole.train.total / signals.n_train
-            return transfer.grown(now.scaled(1 / share), signals, rung.method, factor).scaled(share)
+        def grow(now: Interval, factor: float) -> Interval:
+            return transfer.grown(now, signals, rung.method, factor)
 
-        scores = found.get(rung) or _scores_like(
-            forecasts[rung].scaled(share), found[SMALL], small, request.balance
+        def grown(score: str, factor: float) -> Interval:
+            return grown_under(most[score], scores[score], grow, factor * whole.train.total / signals.n_train)
+
+        scores = found.get(rung) or scores_like(
+            forecasts[rung].scaled(most["accuracy"]), plain, found[SMALL], request.balance
         )
         return outlook(
-            partial(grown, scores["balanced_accuracy" if request.balance else "accuracy"]),
-            **{name: grown(score, 1) for name, score in scores.items()},
+            partial(grown, decisive),
+            **{score: grown(score, 1) for score in scores},
             **_costs(rung, net, whole, small.device),
             measured=rung in found and is_whole,
         )
@@ -85,6 +88,12 @@ def study_pretrained(
         with seeded(0, torch.device("cpu")):
             nets[TUNED] = TUNED.net.build(len(data.classes))
     doubts = transfer.tuned.range_findings(tuned_evidence(signals), "the forecast of pretrained nets")
+    if not is_whole:
+        message = (
+            f"The pretrained nets were run on {signals.n_train:,} of the {whole.train.total:,} training "
+            "images, and their learning curve carries the figures to all of them."
+        )
+        doubts = [Finding(message, "Go by the intervals, and not by the single figures.", warning=True)]
     return replace(
         scratch,
         **advice,
@@ -96,7 +105,7 @@ def study_pretrained(
             len(data.test.labels),
             accuracy,
         ),
-        findings=scratch.findings + (doubts if len(found) < len(nets) and is_whole else []),
+        findings=scratch.findings + (doubts if len(found) < len(nets) or not is_whole else []),
     )
 
 
@@ -114,7 +123,7 @@ def frozen_nets(whole: Dataset, request: Request, cache: bool, progress: Progres
 
 def signals_of(small: Frozen, strong: Frozen, scratch: Study, seed: int, *, whole: bool = False) -> Signals:
     data = small.data
-    share = float(np.mean(data.train.class_counts[data.test.labels] > 0))
+    share = ceilings(data.train, data.test)["accuracy"]
     # What deep nets would reach from scratch on the sample.
     factor, rate = len(data.train.labels) / data.train.total, calibration.shipped().growth.rate.value
     sampled_scratch = calibration.grown(
@@ -132,15 +141,6 @@ def _fine_tune(data: Dataset, request: Request, fitter: Fitter) -> Scores:
     plan = usual_plan(data, TUNED.net, request.seed, balance=request.balance)
     with fitter.fit(data, plan, "train", "Fine-tuning", keep_leaked=True) as fitted:
         return accuracies(data.test.labels, fitted.predictions)
-
-
-def _scores_like(forecast: Interval, measured: Scores, small: Frozen, balance: bool) -> Scores:
-    """The forecast is of a net that is not balanced. Its other scores move as the small net's do."""
-    plain = _measure(small, False)["accuracy"].value
-    return {
-        name: forecast if name == "accuracy" and not balance else balanced_like(forecast, plain, score)
-        for name, score in measured.items()
-    }
 
 
 def _costs(rung: Rung, net: nn.Module, data: Dataset, device: torch.device) -> dict[str, Any]:
@@ -163,12 +163,15 @@ def _costs(rung: Rung, net: nn.Module, data: Dataset, device: torch.device) -> d
 def _advice(whole: Dataset, frozen: Frozen, request: Request, progress: Progress) -> Advice:
     """Each training image is judged by a head that was solved without it."""
     head, data = frozen.head, frozen.data
+    counts = np.bincount(data.train.labels, minlength=len(data.classes))
     on_train = Opinions.of(
-        whole, whole.train, data.train.rows_in(whole.train)[head.scored.numpy()], head.left_out.numpy()
+        counts > 1, whole.train, data.train.rows_in(whole.train)[head.scored.numpy()], head.left_out.numpy()
     )
     if request.all_suspects:
-        on_train = on_train.of_all_train(
-            whole, lambda split: head.logits(frozen.embed(split)).numpy(), progress
+        on_train = on_train.extended(
+            whole.train, lambda split: head.logits(frozen.embed(split)).numpy(), progress
         )
-    on_test = Opinions.of(whole, whole.test, data.test.rows_in(whole.test), head.logits(frozen.test).numpy())
+    on_test = Opinions.of(
+        counts > 0, whole.test, data.test.rows_in(whole.test), head.logits(frozen.test).numpy()
+    )
     return advise(whole, frozen.rung.net.name, on_train, on_test)

@@ -28,8 +28,8 @@ from foretrain.forecast.decision import more_data, outlook
 from foretrain.forecast.efforts import EFFORTS
 from foretrain.forecast.noise import Noise
 from foretrain.forecast.probe import MOST_SCORED, read_signals
-from foretrain.forecast.regression import balanced_like
 from foretrain.forecast.results import Outlook, Request, Study
+from foretrain.forecast.scores import Scores, ceilings, deciding, grown_under, scores_like
 from foretrain.nets.catalogue import LONG_NET
 from foretrain.nets.cost import cost
 from foretrain.nets.spec import Named
@@ -60,38 +60,36 @@ def study_scratch(given: Dataset, request: Request, progress: Progress) -> Study
     scored = spread_rows(len(data.test.labels), MOST_SCORED)
     test, baselines = data.test.subset(scored), measure_baselines(data)
     signals, views = read_signals(probe, data.train, test, baselines)
-    on_test = Opinions.of(data, data.test, scored, views.mean(0))
+    on_test = Opinions.of(data.train.class_counts > 0, data.test, scored, views.mean(0))
     calibration, evidence = shipped().efforts[request.effort], evidence_of(signals)
-    share = signals.n_test / len(scored)  # no net gets a class that it never saw
+    most, decisive = ceilings(data.train, test), deciding(request.balance)
+    share = most["accuracy"]
 
-    def grown(now: Interval, factor: float) -> Interval:
-        return shipped().growth.interval(now.scaled(1 / share), signals, factor).scaled(share)
+    def grown(now: Interval, factor: float, score: str = decisive) -> Interval:
+        seen = signals if score == "accuracy" else replace(signals, majority=1 / signals.classes)
+        return grown_under(
+            most[score], now, lambda now, factor: shipped().growth.interval(now, seen, factor), factor
+        )
 
-    accuracy, logits = calibration.forecast(evidence).scaled(share), torch.from_numpy(views[0])
+    accuracy = calibration.forecast(evidence).scaled(share)
+    measured = plain = accuracies(test.labels, views[0].argmax(1))
     if request.balance:
         probe = from_scratch(data, usual_plan(data, net, seed, balance=True), device)
         probe.advance(None, progress, "Training the balanced probe")
-        logits = probe.logits(test.images).cpu()
-    measured = accuracies(test.labels, logits.argmax(1).numpy())
-    deep = {
-        "accuracy": accuracy,
-        "balanced_accuracy": balanced_like(
-            accuracy, measured["accuracy"].value, measured["balanced_accuracy"]
-        ),
-    }
-    deciding = "balanced_accuracy" if request.balance else "accuracy"
+        measured = accuracies(test.labels, probe.logits(test.images).argmax(1).cpu().numpy())
+    deep = scores_like(accuracy, plain["accuracy"].value, measured, request.balance)
     most_useful = max(1, signals.seen / _USEFUL_EPOCHS / signals.n_train)
     outlooks = [
         outlook(
-            lambda factor: grown(measured[deciding], min(factor, most_useful)),
+            lambda factor: grown(measured[decisive], min(factor, most_useful)),
             **measured,
             **_costs(net, probe.net.cpu(), len(data.classes)),
             measured=True,
             train_seconds=round(seconds, 1),
         ),
         replace(
-            _long_run(data, deep, partial(grown, deep[deciding]), device),
-            offered=deep[deciding].low > measured[deciding].value,
+            _long_run(data, deep, partial(grown, deep[decisive]), device),
+            offered=deep[decisive].low > measured[decisive].value,
         ),
     ]
     counts = data.train.class_counts[data.train.class_counts > 0]
@@ -109,7 +107,7 @@ def study_scratch(given: Dataset, request: Request, progress: Progress) -> Study
         imbalanced=bool(counts.max() >= _IMBALANCED * counts.min()),
         leaked=leaked,
         scored=len(scored),
-        more_data=more_data(partial(grown, accuracy)),
+        more_data=more_data(partial(grown, accuracy, score="accuracy")),
         pretrained=None,
         findings=[*data.findings, *findings],
         known=dict(shipped().known),
@@ -133,7 +131,7 @@ def _costs(net: Named, module: torch.nn.Module, classes: int) -> dict[str, Any]:
 
 
 def _long_run(
-    data: Dataset, forecasts: dict[str, Interval], grown: Callable[[float], Interval], device: torch.device
+    data: Dataset, forecasts: Scores, grown: Callable[[float], Interval], device: torch.device
 ) -> Outlook:
     """One of the deep nets that the probe forecasts, trained as long as they were."""
     net, classes = Named(LONG_NET), len(data.classes)
@@ -169,9 +167,13 @@ def _train_and_judge(probe: Training, data: Dataset, every_row: bool, progress: 
     probe.advance(None, progress, _STAGE)
     logits, sharpness = np.mean(moments, 0), Noise.of(np.mean(on_test, 0), test.labels).sharpness
     opinions = Opinions.of(
-        data, data.train, rows, logits, Noise.of(logits, data.train.labels[rows], sharpness)
+        data.train.class_counts > 1,
+        data.train,
+        rows,
+        logits,
+        Noise.of(logits, data.train.labels[rows], sharpness),
     )
-    return opinions.of_all_train(data, logits_of, progress) if every_row else opinions
+    return opinions.extended(data.train, logits_of, progress) if every_row else opinions
 
 
 def _signal_findings(signals: Signals, forecast: float, request: Request) -> list[Finding]:

@@ -14,6 +14,7 @@ from foretrain.core.result import Interval
 from foretrain.forecast.regression import Calibration, Evidence, logit, propagated, share_of
 
 SHIPPED = Path(__file__).with_name("transfer.json")
+MOST_GROWTH = 16  # times the data; no curve was measured further
 
 
 @dataclass(frozen=True)
@@ -81,14 +82,19 @@ class Transfer:
         if factor == 1:
             return now
         evidence = growth_evidence(signals, now.value, method)
-        ends = (logit(end) - evidence.level for end in vars(self.growth.forecast(evidence)).values())
-        steps = (1 - self.decay ** math.log(factor, 4)) / (1 - self.decay)
+        gain, least, most = (
+            max(0.0, logit(end) - evidence.level) for end in vars(self.growth.forecast(evidence)).values()
+        )
+
+        def steps(factor: float) -> float:
+            return (1 - self.decay ** math.log(factor, 4)) / (1 - self.decay)
 
         def at(accuracy: float, gain: float) -> float:
             ceiling = max(accuracy, 1 - signals.wrong_labels + accuracy - now.value)
-            return min(ceiling, share_of(logit(accuracy) + steps * max(0.0, gain)))
+            return min(ceiling, share_of(logit(accuracy) + gain))
 
-        return propagated(at, now, Interval(*ends))
+        known = steps(min(factor, MOST_GROWTH))  # past that, only the top of the interval rises
+        return propagated(at, now, Interval(gain * known, least * known, most * steps(factor)))
 
 
 @cache

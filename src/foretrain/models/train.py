@@ -15,8 +15,9 @@ from foretrain.data.holdout import hold_out_of
 from foretrain.data.leaks import without_leaks
 from foretrain.data.load import load
 from foretrain.engine.devices import pick_device
-from foretrain.engine.recipes import FEWEST_TO_FINE_TUNE, LONG, reference_steps
+from foretrain.engine.recipes import FEWEST_TO_FINE_TUNE, LONG, PAPER, STANDARD, reference_steps
 from foretrain.forecast.estimate import estimate
+from foretrain.forecast.results import Forecast
 from foretrain.models.card import Card, model_files
 from foretrain.models.model import Model
 from foretrain.nets.architecture import Architecture
@@ -84,6 +85,7 @@ def train(
     max_macs: int | str | None = None,
     max_params: int | str | None = None,
     max_latency: float | str | None = None,
+    pretrained: bool | None = None,
     recipe: str | None = None,
     steps: int | None = None,
     epochs: int | None = None,
@@ -110,16 +112,17 @@ def train(
     if out is not None:
         model_files(out, inputs=[data, weights, architecture], force=force)
     limits: dict[str, Any] = {"max_macs": max_macs, "max_params": max_params, "max_latency": max_latency}
-    option = None
+    advised = None
     if architecture is None:
         _refuse_given("needs a net. Name one", method=method, weights=weights, recipe=recipe)
         options: dict[str, Any] = {"seed": seed, "device": device, "cache": cache, "progress": progress}
-        option = estimate(data, balance=balance, announce=announce, **limits, **options, **reading).best
+        options |= {"balance": balance, "pretrained": pretrained, "announce": announce}
+        option = (advised := estimate(data, **limits, **options, **reading)).best
         architecture, method = option.net, option.method
         if announce:
             announce(f"Training {option.net} ({method}), which should take {duration(option.train_seconds)}.")
     else:
-        _refuse_given("chooses a net, and you named one. Leave out either", **limits)
+        _refuse_given("chooses a net, and you named one. Leave out either", **limits, pretrained=pretrained)
     net = read_net(architecture, weights)
     chosen = read_recipe(net, method, recipe)
     steps, epochs = read_length(chosen, steps, epochs)
@@ -127,10 +130,11 @@ def train(
     fitter = Fitter(str(pick_device(device)), cache, progress)
     data = load(data, seed=seed, progress=progress, **reading)
     fair, _, leaks = without_leaks(data, keep=False, seed=seed, progress=progress)
-    plan = request.plan(fair, len(data.train.labels))
-    expected, about_data, remarks = _forecast(data, plan, fitter) if forecast else (None, {}, [])
-    if option and forecast and (steps, epochs, flip) == (None, None, None):
-        expected, remarks = option.accuracy, []
+    # The predictor's runs count the given images, and `estimate`'s options those left for training.
+    plan = request.plan(fair, len(data.train.labels) if chosen in (STANDARD, PAPER) else fair.train.total)
+    expected, about_data, remarks = _forecast(data, plan, fitter, advised) if forecast else (None, {}, [])
+    if advised and forecast and (steps, epochs, flip) == (None, None, None):
+        expected, remarks = advised.best.accuracy, []
     findings = [*data.findings, *leaks, *remarks]
 
     with ExitStack() as checkpoints:  # all are kept until the model is stored
@@ -192,7 +196,7 @@ def _refuse_given(reason: str, **arguments: Any) -> None:
 
 
 def _forecast(
-    data: Dataset, plan: Plan, fitter: Fitter
+    data: Dataset, plan: Plan, fitter: Fitter, known: Forecast | None
 ) -> tuple[Interval | None, dict[str, Any], list[Finding]]:
     """What `predict` gives for this plan, the run's fields for the predictor, and what to say."""
     if plan.settings.method != "scratch":
@@ -200,7 +204,7 @@ def _forecast(
     from foretrain.netsearch.search import as_candidates, predictor_for
 
     options: dict[str, Any] = {"seed": plan.seed, **vars(fitter)}
-    forecast = estimate(data, pretrained=False, **options)
+    forecast = known or estimate(data, pretrained=False, **options)
     about_data = {"forecast": forecast.accuracy.value, "probe_accuracy": forecast.probe_accuracy}
     layers = plan.network.layers(len(data.classes))
     if (

@@ -61,8 +61,7 @@ class Candidate:
     layers: Architecture
 
     @classmethod
-    def of_probe(cls, name: str, accuracy: Interval, classes: int) -> "Candidate":
-        layers = FORECAST_PROBES[name]
+    def of_probe(cls, name: str, layers: Architecture, accuracy: Interval, classes: int) -> "Candidate":
         size = asdict(cost(layers, classes))
         return cls(
             name=name, accuracy=accuracy, measured=True, familiar=True, classes=classes, layers=layers, **size
@@ -121,6 +120,7 @@ def predict(
 ) -> Prediction:
     """Predict each architecture's test accuracy when `train` trains it from scratch at 32 px.
 
+    A probe is trained and measured instead.
     `data` is anything that `load` reads. `architectures` is one or a list of: an ARCH file, a net's name,
     a list of layer records or of their dicts, or a candidate from an earlier result. `pretrained` is as in
     `estimate`: a finding names the pretrained option if that is better at no greater cost.
@@ -138,7 +138,16 @@ def predict(
         os.fspath(each) if isinstance(each, str | os.PathLike) else getattr(each, "name", f"net {number}")
         for number, each in enumerate(given, 1)
     ]
-    found = as_candidates(predictor, layers, names)
+    plain = [place for place, each in enumerate(layers) if not is_probe(each)]
+    rated = (
+        as_candidates(predictor, [layers[place] for place in plain], [names[place] for place in plain])
+        if plain
+        else ()
+    )
+    predicted = dict(zip(plain, rated, strict=True))
+    found = tuple(
+        predicted.get(place) or _measured(net, names[place], studier) for place, net in enumerate(nets)
+    )
     top = max(found, key=lambda net: net.accuracy.value)
     better = _better_pretrained(studier, Goal(max_macs=max(net.macs for net in found)), top)
     basis = _basis(predictor, found, *better)
@@ -183,7 +192,7 @@ def search(
     studier = _studier(data, pretrained, seed, device, cache, progress, reading)
     study, goal = studier.scratch, Goal(max_macs=limits["max_macs"], max_params=limits["max_params"])
     predictor = predictor_for(study, studier.source, seed, cache, progress, **studier.reading)
-    probe = _measured_probe(studier, study, goal)
+    probe = _widest_probe(studier, goal)
     evolved = partial(search_with, predictor, probe, **limits, seed=seed, progress=progress)
     key = [predictor.profile, predictor.runs, probe, limits, seed]
     found = cached("searches", key, Search, evolved, enabled=cache)
@@ -266,19 +275,25 @@ def _studier(
     return Studier(data, read_request("default", seed, device), reading, pretrained, cache, progress)
 
 
-def _measured_probe(studier: Studier, study: Study, goal: Goal) -> Candidate | None:
-    """The widest one within the limits. On a small dataset, the forecast has made that very run."""
-    classes, own = study.dataset.classes, study.outlooks[0].option
+def _widest_probe(studier: Studier, goal: Goal) -> Candidate | None:
     for name in _PROBES:
-        if goal.allows((size := cost(FORECAST_PROBES[name], classes)).macs, size.params):
-            measure = partial(_accuracy_of, Named(name), studier)
-            accuracy = (
-                own.accuracy
-                if name == _PROBES[0] and study.dataset.n_train <= MOST_FOR_SHORT_PROBE
-                else cached("probes", [studier.key, name], Interval, measure, enabled=studier.cache)
-            )
-            return Candidate.of_probe(name, accuracy, classes)
+        if goal.allows(
+            (size := cost(FORECAST_PROBES[name], studier.scratch.dataset.classes)).macs, size.params
+        ):
+            return _measured(Named(name), name, studier)
     return None
+
+
+def _measured(probe: Net, name: str, studier: Studier) -> Candidate:
+    """On a small dataset, the forecast has made the usual probe's run already."""
+    sizes, own = studier.scratch.dataset, studier.scratch.outlooks[0].option
+    layers = probe.layers(sizes.classes) or ()
+    usual = layers == FORECAST_PROBES[own.net] and probe.name in (None, _PROBES[0])
+    if probe.name == own.net or (usual and sizes.n_train <= MOST_FOR_SHORT_PROBE):
+        return Candidate.of_probe(name, layers, own.accuracy, sizes.classes)
+    key = [studier.key, layers, None if probe.name in _PROBES else probe.name]
+    accuracy = cached("probes", key, Interval, partial(_accuracy_of, probe, studier), enabled=studier.cache)
+    return Candidate.of_probe(name, layers, accuracy, sizes.classes)
 
 
 def _accuracy_of(net: Net, studier: Studier) -> Interval:
@@ -289,7 +304,7 @@ def _accuracy_of(net: Net, studier: Studier) -> Interval:
     plan = usual_plan(
         without_leaks(studier.data, keep=False, seed=seed, progress=studier.progress)[0], net, seed
     )
-    with fitter.fit(studier.data, plan, "train", f"Training {net.name}") as fitted:
+    with fitter.fit(studier.data, plan, "train", "Training a probe") as fitted:
         return wilson(fitted.run.accuracy, fitted.run.n_test)
 
 
@@ -380,17 +395,11 @@ def _is_single(architectures: Any) -> bool:
     return isinstance(first, Record) or (isinstance(first, dict) and "layers" not in first)
 
 
-def _is_predictable(layers: Architecture | None) -> bool:
-    return layers is not None and not is_probe(layers)
-
-
 def _expressible(net: Net) -> Net:
-    if not _is_predictable(net.layers(10)) or net.name == LONG_NET:
-        known = ", ".join(
-            name for name in NAMES if _is_predictable(named_layers(name, 10)) and name != LONG_NET
-        )
+    if net.layers(10) is None or net.name == LONG_NET:
+        known = ", ".join(name for name in NAMES if named_layers(name, 10) and name != LONG_NET)
         raise InputError(
-            f"{net.name or 'The net'} has layers or a recipe that the predictor does not know. "
+            f"{net.name} has layers or a recipe that the predictor does not know. "
             f"Measure it with `foretrain train`, or choose from: {known}."
         )
     return net

@@ -6,6 +6,7 @@ from functools import partial
 from foretrain.core.result import Finding
 from foretrain.core.text import counted, duration
 from foretrain.forecast.decision import Goal
+from foretrain.forecast.ladder import LEAST_SIDE
 from foretrain.forecast.results import Comparison, Forecast, Picture, Verdict
 from foretrain.report import forecast_charts as charts
 from foretrain.report.page import (
@@ -52,6 +53,10 @@ def _decision(forecast: Forecast) -> Iterator[Block]:
     )
     yield Paragraph(f"It should take about {duration(best.train_seconds)} to train here:")
     yield Command(forecast.command)
+    if forecast.leaked and forecast.settings["keep_leaked"]:
+        yield Paragraph(
+            "`train` does not score test images that have a copy in train, so expect less from it."
+        )
 
 
 def _measure(forecast: Forecast) -> str:
@@ -123,7 +128,7 @@ def _from_scratch(forecast: Forecast) -> Iterator[Block]:
         ("Among known datasets", _place(forecast)),
     ]
     yield Table((), facts)
-    if not forecast.pretrained:
+    if not forecast.pretrained and forecast.native_side < LEAST_SIDE:
         yield Finding(
             "A pretrained net often gives more, above all on photos.", "--pretrained adds three of them."
         )

@@ -35,7 +35,11 @@ _LABELLED_POINTS = 12
 def _prediction(result: Prediction) -> Page:
     nets = result.architectures
     blocks: list[Block] = [
-        Table(("architecture", *_COLUMNS), [(net.name, *_figures(net)) for net in nets], len(nets)),
+        Table(
+            ("architecture", *_COLUMNS, ""),
+            [(net.name, *_figures(net), _kind(net)) for net in nets],
+            len(nets),
+        ),
         *result.findings,
         _basis(result),
         Chart("Predicted accuracy against cost, with 90% intervals.", partial(_draw_prediction, result)),
