@@ -51,6 +51,7 @@ _PROBE = "probe"
 _METHODS = {rung.net.name: rung.method for rung in LADDER}
 _MACS = {_PROBE: 0} | {rung.net.name: rung.macs for rung in LADDER}
 _FORECAST = {"fine-tuned MobileNetV3-large": TUNED.net.name, "frozen DINOv2-small": STRONG.net.name}
+_SAME_TEST = 0.75  # more training images can leak so many test images that the test is another one
 _DECAYS = 0.3, 0.99
 
 
@@ -152,6 +153,7 @@ def nested_pairs(measured: Sequence[Measured], least: float, most: float) -> lis
         for large in measured
         if small.plain and large.plain and small.source == large.source
         if SOURCES[small.source].classes <= MANY_CLASSES or large.n_train <= USUAL_TRAIN
+        if large.signals.n_test >= _SAME_TEST * small.signals.n_test
         if least < large.n_train / small.n_train < most
     ]
 

@@ -24,11 +24,11 @@ from foretrain.runs.metrics import ClassScore, measure
 
 MOST_SEARCHED = 5000  # training images that are looked at for wrong labels, unless all are asked for
 
-_TRAIN_SUSPECTS, _TEST_SUSPECTS, _SUSPECT_PICTURES = 100, 20, 15
+_TRAIN_SUSPECTS, _TEST_SUSPECTS, _SUSPECT_PICTURES = 100, 20, 12
 _LIKELY = 0.5
 _CLASS_ALLOWANCE, _LEAST_ALLOWED = 2, 0.2  # a class may fill twice its share of the list, or a fifth
 _LISTED = 5
-_PICTURES_OF_A_PAIR = 5
+_PICTURES_OF_A_PAIR = 4
 _PICTURE_SIDE = 160
 
 Confusion = Counter[tuple[int, int]]

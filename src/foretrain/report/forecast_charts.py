@@ -31,7 +31,7 @@ def option_name(option: Option) -> str:
 
 
 def options(forecast: Forecast, axes: "Axes") -> None:
-    for option in forecast.options:
+    for place, option in enumerate(forecast.options):
         score, colour = (
             option.score(forecast.settings["balance"]),
             "C0" if option == forecast.best else "#6b7a8c",
@@ -40,8 +40,10 @@ def options(forecast: Forecast, axes: "Axes") -> None:
         axes.errorbar(
             option.latency_ms, score.value, _reaches([score]), fmt="o", color=colour, mfc=fill, capsize=3
         )
-        name, below = option_name(option).replace(", ", "\n"), (option.latency_ms, score.low)
-        axes.annotate(name, below, (0, -4), textcoords="offset points", ha="center", va="top", color=colour)
+        # Above and below in turn, so that the names of neighbours do not meet.
+        end, gap, edge = (score.low, -4, "top") if place % 2 else (score.high, 4, "bottom")
+        name, style = option_name(option).replace(", ", "\n"), {"ha": "center", "va": edge, "color": colour}
+        axes.annotate(name, (option.latency_ms, end), (0, gap), textcoords="offset points", **style)  # type: ignore[arg-type]
     if forecast.verdict:
         axes.axhline(forecast.verdict.target, color="C3", linewidth=1, label="your target")
     if limit := forecast.settings["max_latency"]:
