@@ -10,6 +10,7 @@ from foretrain.core.progress import Progress, silent
 from foretrain.engine.batches import on_device
 from foretrain.engine.devices import fast_dtype, pick_device
 from foretrain.engine.kernels.folding import folded
+from foretrain.engine.kernels.packing import for_inference
 from foretrain.engine.loop import batch_size
 from foretrain.nets.pretrained import create_backbone, pixel_statistics, published_weights
 
@@ -34,8 +35,9 @@ class Embedder:
         )
         whole = create_backbone(name, side, published_weights(name), headless=False)
         names, children = zip(*whole.named_children(), strict=True)
-        self._net = folded(nn.Sequential(*children[: names.index(until) + 1]), side)
-        self._net.to(self.device, self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        net = folded(nn.Sequential(*children[: names.index(until) + 1]), side)  # before any rounding
+        net.to(self.device, self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._net = for_inference(net, side)
 
     @torch.inference_mode()
     def __call__(self, images: NDArray[np.uint8], progress: Progress = silent) -> NDArray[np.float32]:

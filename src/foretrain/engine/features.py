@@ -15,7 +15,7 @@ from foretrain.core.cache import package_digest
 from foretrain.core.files import cache_folder
 from foretrain.core.progress import Progress, silent
 from foretrain.engine.batches import Standardiser
-from foretrain.engine.kernels.folding import folded
+from foretrain.engine.kernels.packing import for_inference
 from foretrain.engine.loop import outputs
 from foretrain.engine.spill import Images
 from foretrain.nets.pretrained import Classifier
@@ -46,7 +46,7 @@ def features_of(
     stage: str = "Computing features",
 ) -> Tensor:
     """(N, width), on the CPU. Each chunk is cached as it ends, so a stopped pass resumes."""
-    extractor = folded(_Features(net), net.side)
+    extractor = for_inference(_Features(net), net.side)
     features = np.empty((len(images), sum(net.widths)), np.float32)
     net_key = _digest(net, standardise) if cache else b""
     for start in range(0, len(images), _CHUNK_IMAGES):

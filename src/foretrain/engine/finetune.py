@@ -16,6 +16,7 @@ from foretrain.data.sampling import spread_rows
 from foretrain.engine.batches import Examples, Standardiser
 from foretrain.engine.head import solve
 from foretrain.engine.kernels.folding import folded
+from foretrain.engine.kernels.packing import for_inference
 from foretrain.engine.loop import Training, outputs
 from foretrain.engine.recipes import Recipe
 from foretrain.nets.pretrained import Classifier
@@ -31,7 +32,7 @@ def start_fine_tuning(
 ) -> Training:
     """A run that changes the backbone of `net` in place. The net is on the examples' device."""
     rows = spread_rows(len(examples), _HEAD_IMAGES)
-    last = outputs(folded(net.backbone, net.side), examples.source[rows], precise).cpu()
+    last = outputs(for_inference(net.backbone, net.side), examples.source[rows], precise).cpu()
     _freeze(net)
     if not any(isinstance(layer, _BatchNorm) for layer in net.modules()):
         rates = {

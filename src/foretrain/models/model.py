@@ -17,7 +17,7 @@ from foretrain.core.errors import InputError
 from foretrain.core.files import replacing
 from foretrain.engine.batches import Standardisation, Standardiser, on_device
 from foretrain.engine.devices import keep_freed_memory, pick_device, seeded
-from foretrain.engine.kernels.folding import folded
+from foretrain.engine.kernels.packing import for_inference
 from foretrain.engine.loop import outputs
 from foretrain.models.card import CARD, WEIGHTS, Card, model_files, model_folder, read_card
 from foretrain.nets.spec import Backbone
@@ -66,7 +66,7 @@ class Model(nn.Module):
         net = self.net
         if pretrained and len(images) >= _WORTH_FOLDING:
             keep_freed_memory()
-            net = folded(net, self.side)
+            net = for_inference(net, self.side)
         return outputs(net, images, standardise).softmax(1).cpu().numpy()
 
     def save(self, folder: PathLike, *, force: bool = False) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import torch
@@ -41,6 +41,9 @@ _PATCH_IMAGES = 500
 _WEIGHT_COPIES = 5  # values, gradients twice, momentum, and a checkpoint
 _ACTIVATION_COPIES = 2.5  # a conv's output, its norm's, and the gradients in flight
 
+_Finish = Callable[[], tuple[nn.Module, Standardiser, Tensor]]
+"""After training, gives the net, what makes its input, and its logits of the test images."""
+
 
 @dataclass(frozen=True)
 class Fitted:
@@ -75,69 +78,64 @@ class Fitter:
         )
         device = pick_device(self.device)
         with out_of_memory_refused(), ExitStack() as checkpoint:
+            start = self._pretrained if isinstance(plan.network, Backbone) else self._scratch
+            training, finish = start(data, plan, device)
             curve, spared = [], 0
-
-            def train(training: Training) -> None:
-                nonlocal curve, spared
-                run = run_to_end(
+            if training:
+                ended = run_to_end(
                     training, plan.network, checkpoints=self.cache, progress=self.progress, stage=stage
                 )
-                spared, curve = checkpoint.enter_context(run), training.curve()
-
-            if isinstance(plan.network, Backbone):
-                net, standardise, logits = self._pretrained(data, plan, plan.network, device, train)
-            else:
-                train(training := from_scratch(data, plan, device))
-                net, standardise, logits = (
-                    training.net,
-                    training.examples.standardise,
-                    training.logits(data.test.images),
-                )
+                spared, curve = checkpoint.enter_context(ended), training.curve()
+            net, standardise, logits = finish()
             predictions = logits.argmax(1).cpu().numpy()
             run = finished(
                 given, plan, source, len(predictions), float(np.mean(predictions == data.test.labels))
             )
             yield Fitted(run, net, standardise.standardisation, predictions, curve, spared)
 
-    def _pretrained(
-        self,
-        data: Dataset,
-        plan: Plan,
-        backbone: Backbone,
-        device: torch.device,
-        train: Callable[[Training], None],
-    ) -> tuple[nn.Module, Standardiser, Tensor]:
-        """The net under a solved head, after any steps of fine-tuning; its input; and its test logits."""
+    def _scratch(self, data: Dataset, plan: Plan, device: torch.device) -> tuple[Training, _Finish]:
+        training = from_scratch(data, plan, device)
+        return training, lambda: (
+            training.net,
+            training.examples.standardise,
+            training.logits(data.test.images),
+        )
+
+    def _pretrained(self, data: Dataset, plan: Plan, device: torch.device) -> tuple[Training | None, _Finish]:
+        """The head is solved after the steps of fine-tuning, of which a frozen net has none."""
         from foretrain.engine.features import features_of  # timm is slow to import
         from foretrain.engine.finetune import start_fine_tuning
 
-        classes, side, recipe, labels = len(data.classes), backbone.side, plan.settings, data.train.labels
-        net, standardise = pretrained_on(device, backbone, classes)
+        classes, side, recipe, labels = len(data.classes), plan.network.side, plan.settings, data.train.labels
+        net, standardise = pretrained_on(device, cast(Backbone, plan.network), classes)
         images = images_at(data.train, side, self.progress)
-        if plan.steps:
-            examples = Examples(images, labels, device, classes, standardise.standardisation)
-            train(
-                start_fine_tuning(net, examples, standardise, recipe, steps=plan.steps, seed=plan.seed or 0)
+
+        def finish() -> tuple[nn.Module, Standardiser, Tensor]:
+            cache = self.cache and not plan.steps
+            embed = partial(
+                features_of,
+                net.eval().requires_grad_(),
+                standardise=standardise,
+                cache=cache,
+                progress=self.progress,
             )
-            net.eval().requires_grad_()
-        embed = partial(
-            features_of,
-            net,
-            standardise=standardise,
-            cache=self.cache and not plan.steps,
-            progress=self.progress,
-        )
-        head = solve(
-            embed(images),
-            torch.from_numpy(labels),
-            classes,
-            net.widths,
-            groups=torch.from_numpy(together(data.train, self.progress)),
-            balance=recipe.balance,
-            tuned=plan.steps > 0,
-        )
-        head.copy_to(net.head)
-        return net, standardise, head.logits(embed(images_at(data.test, side, self.progress)))
+            head = solve(
+                embed(images),
+                torch.from_numpy(labels),
+                classes,
+                net.widths,
+                groups=torch.from_numpy(together(data.train, self.progress)),
+                balance=recipe.balance,
+                tuned=plan.steps > 0,
+            )
+            head.copy_to(net.head)
+            return net, standardise, head.logits(embed(images_at(data.test, side, self.progress)))
+
+        if not plan.steps:
+            return None, finish
+        examples = Examples(images, labels, device, classes, standardise.standardisation)
+        seed = plan.seed or 0
+        return start_fine_tuning(net, examples, standardise, recipe, steps=plan.steps, seed=seed), finish
 
 
 def pretrained_on(

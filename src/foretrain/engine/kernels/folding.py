@@ -1,51 +1,79 @@
 """Merges each batch norm into the conv that feeds it, which saves a pass over every feature map."""
 
+from collections import Counter
+from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any, TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 Module = TypeVar("Module", bound=nn.Module)
 
 
+@torch.inference_mode(False)
 @torch.no_grad()
 def folded(net: Module, side: int, *, only_frozen: bool = False) -> Module:
     """A copy in evaluation mode that shares the other tensors. Where merging would change it, the net.
 
     With `only_frozen`, a norm or conv that is trained is left alone, so training the copy trains the net.
     """
-    copy = deepcopy(net, {id(tensor): tensor for tensor in (*net.parameters(), *net.buffers())}).eval()
-    sample = torch.randn(1, 3, side, side, generator=torch.Generator().manual_seed(0)).to(
-        next(net.parameters())
-    )
+    copy = sharing_copy(net)
     names = {module: name for name, module in copy.named_modules()}
-    latest: list[Any] = [None, None]  # the last conv that ran, and its output
-    pairs: list[tuple[nn.Conv2d, nn.BatchNorm2d]] = []
-
-    def watch(module: Any, inputs: Any, output: Any) -> None:
-        if isinstance(module, nn.Conv2d):
-            latest[:] = module, output
-        elif inputs[0] is latest[1] and module.running_mean is not None:
-            pairs.append((latest[0], module))
-
-    hooks = [
-        module.register_forward_hook(watch)
-        for module in names
-        if isinstance(module, nn.Conv2d | nn.BatchNorm2d)
-    ]
-    expected = copy(sample)
-    for hook in hooks:
-        hook.remove()
-    for conv, norm in pairs:
+    convs = [module for module in names if isinstance(module, nn.Conv2d)]
+    norms = [module for module in names if isinstance(module, nn.BatchNorm2d) and module.track_running_stats]
+    if not norms:
+        return copy
+    for conv, norm in chained(copy, side, convs, norms).items():
         if only_frozen and any(
             parameter.requires_grad for layer in (conv, norm) for parameter in layer.parameters()
         ):
             continue
         copy.set_submodule(names[conv], fuse_conv_bn_eval(conv, norm))
-        copy.set_submodule(
-            names[norm], getattr(norm, "act", nn.Identity())
-        )  # timm's norms hold the activation
-    # It changes where a conv's output also goes past the norm, or its weights are standardised.
-    return copy if (copy(sample) - expected).norm() <= 1e-2 * expected.norm() else net
+        # timm's norms hold the activation.
+        copy.set_submodule(names[norm], getattr(norm, "act", nn.Identity()))
+    return checked(copy, net, side, tolerance=1e-2)
+
+
+def sharing_copy(net: Module) -> Module:
+    """In evaluation mode, with modules of its own and the same tensors."""
+    return deepcopy(net, {id(tensor): tensor for tensor in (*net.parameters(), *net.buffers())}).eval()
+
+
+def chained(
+    net: nn.Module, side: int, firsts: Sequence[nn.Module], seconds: Sequence[nn.Module]
+) -> dict[Any, Any]:
+    """For each of `firsts`, the one of `seconds` that takes its output. A layer used twice is left out."""
+    latest: list[Any] = [None] * 3  # the last of `firsts` that ran, its output, and the output's version
+    pairs: dict[nn.Module, nn.Module] = {}
+    uses: Counter[nn.Module] = Counter()
+
+    def after_first(layer: nn.Module, _: Any, output: Tensor) -> None:
+        uses[layer] += 1
+        latest[:] = layer, output, output._version
+
+    def before_second(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        uses[layer] += 1
+        if inputs[0] is latest[1] and inputs[0]._version == latest[2]:  # a shortcut may be added in place
+            pairs[latest[0]], latest[1] = layer, None
+
+    hooks = [layer.register_forward_hook(after_first) for layer in firsts]
+    hooks += [layer.register_forward_pre_hook(before_second) for layer in seconds]
+    net(_sample(net, side))
+    for hook in hooks:
+        hook.remove()
+    return {first: second for first, second in pairs.items() if uses[first] == uses[second] == 1}
+
+
+def checked(changed: Module, net: Module, side: int, *, tolerance: float) -> Module:
+    """`changed` if it computes what `net` does. It does not where an output also skips the merged layer."""
+    sample = _sample(net, side)
+    expected = sharing_copy(net)(sample)
+    return changed if (changed(sample) - expected).norm() <= tolerance * expected.norm() else net
+
+
+def _sample(net: nn.Module, side: int) -> Tensor:
+    return torch.randn(1, 3, side, side, generator=torch.Generator().manual_seed(0)).to(
+        next(net.parameters())
+    )
