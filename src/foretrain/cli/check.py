@@ -21,7 +21,7 @@ def check(
     force: bool,
     **options: Any,
 ) -> Result:
-    """Say what was read and how, which files were skipped, and which images are copies."""
+    """Show how foretrain reads a dataset, which files it skips, and which images are duplicates."""
     from foretrain.data.check import check
 
     del options["cache"]  # a check always reads afresh

@@ -17,13 +17,16 @@ RankBy = Literal["accuracy", "bound"]
 Files = Annotated[
     list[Path],
     typer.Argument(
-        metavar="FILE...", help="One table of all models, or a file for each: CSV, Parquet or .npy."
+        metavar="FILE...",
+        help="The models' predictions, in one table or a file for each: CSV, Parquet or .npy.",
     ),
 ]
 FileKind = Annotated[
     Kind | None,
     typer.Option(
-        "--kind", metavar="KIND", help="If the guess is wrong: classes, probabilities, logits or embeddings."
+        "--kind",
+        metavar="KIND",
+        help="Override the detected kind of input: classes, probabilities, logits or embeddings.",
     ),
 ]
 ClassSize = Annotated[int | None, typer.Option(min=1, metavar="S", help="Every class has S samples.")]
@@ -38,30 +41,38 @@ MaxClassSize = Annotated[int | None, typer.Option(min=1, metavar="S", help="No c
 def ensemble(
     files: Files,
     size: Annotated[
-        int | None, typer.Option(min=1, metavar="Q", help="Members in an ensemble: 3 by default.")
+        int | None,
+        typer.Option(min=1, metavar="Q", help="The number of models in an ensemble: 3 by default."),
     ] = None,
-    out: Annotated[Path | None, option("FILE", "Write the recommendation's combined output.")] = None,
+    out: Annotated[Path | None, option("FILE", "Write the recommended model's or ensemble's output.")] = None,
     labels: Annotated[
-        list[Path] | None, option("FILE", "True labels: id, label. Repeat it for each round.")
+        list[Path] | None, option("FILE", "A table of id and true label. Repeat the flag for each round.")
     ] = None,
     to_label: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Write the N samples whose labels decide most.")
+        int | None,
+        typer.Option(min=1, metavar="N", help="Write the N samples that are most useful to label."),
     ] = None,
     to_label_out: Annotated[
-        Path | None, option("FILE", "Where to write them: to-label.csv, then to-label-2.csv and so on.")
+        Path | None,
+        option(
+            "FILE", "Where to write those samples. By default to-label.csv, then to-label-2.csv and so on."
+        ),
     ] = None,
     class_size: ClassSize = None,
     class_sizes: ClassSizes = None,
     max_class_size: MaxClassSize = None,
     representatives: Annotated[
-        int | None, typer.Option(min=1, metavar="L", help="Classes that embeddings tell apart for the bound.")
+        int | None,
+        typer.Option(
+            min=1, metavar="L", help="For the bound, classify embeddings by the nearest of L samples."
+        ),
     ] = None,
     rank_by: Annotated[
-        RankBy, typer.Option(help="The bound needs class sizes, and ranks poorly.")
+        RankBy, typer.Option(help="What to rank by. The bound needs class sizes, and ranks poorly.")
     ] = "accuracy",
     kind: FileKind = None,
     top: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Ensembles to keep in JSON and the report.")
+        int, typer.Option(min=1, metavar="N", help="How many ensembles the JSON and the report list.")
     ] = 100,
     force: bool = False,
     **options: Any,
@@ -109,15 +120,17 @@ def bound(
     class_sizes: ClassSizes = None,
     max_class_size: MaxClassSize = None,
     exact: Annotated[
-        bool, typer.Option("--exact", help="Close the interval with an integer programme.")
+        bool, typer.Option("--exact", help="Find the exact bound, not an interval around it.")
     ] = False,
     precision: Annotated[
-        float | None, typer.Option(min=0, help="Narrow it to this share, such as 0.001.")
+        float | None, typer.Option(min=0, help="Narrow the interval to this share of the bound, like 0.001.")
     ] = None,
-    time_limit: Annotated[float, typer.Option(metavar="SECONDS", help="For --exact and --precision.")] = 60,
+    time_limit: Annotated[
+        float, typer.Option(metavar="SECONDS", help="The time allowed for --exact or --precision.")
+    ] = 60,
     **options: Any,
 ) -> Result:
-    """Prove, from class sizes alone, how many mistakes some classifiers make together."""
+    """Prove, from class sizes alone, a minimum number of mistakes for an ensemble of classifiers."""
     from foretrain.ensemble.bound.certify import combinatorial_bound
     from foretrain.ensemble.inputs.read import read_classes
 

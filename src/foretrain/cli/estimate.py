@@ -11,13 +11,13 @@ app = typer.Typer()
 
 Effort = Annotated[
     Literal["quick", "default", "thorough"],
-    typer.Option(case_sensitive=False, help="More effort takes longer and errs less."),
+    typer.Option(case_sensitive=False, help="More effort takes longer, and gives a more accurate forecast."),
 ]
 
 
 @command(app, "pretrained", *COMPUTING, *SHOWING, example="--report demo.html")
 def demo(effort: Effort = "default", **options: Any) -> Result:
-    """Forecast a built-in dataset of handwritten digits, offline."""
+    """Run `estimate` on a built-in dataset of handwritten digits, offline."""
     from foretrain.data.digits import digits
     from foretrain.forecast.estimate import estimate
 
@@ -30,15 +30,20 @@ def demo(effort: Effort = "default", **options: Any) -> Result:
     example="photos/ --target 90% --max-latency 50ms",
 )
 def estimate(
-    data: Annotated[list[Path], typer.Argument(metavar="DATA...", help=f"{DATA_HELP} Several are compared.")],
+    data: Annotated[
+        list[Path], typer.Argument(metavar="DATA...", help=f"{DATA_HELP} Give several to compare them.")
+    ],
     target: Annotated[
         str | None,
         option("A", "The accuracy that you need, like 90%. The exit code is 3 unless it is in reach."),
     ] = None,
     effort: Effort = "default",
-    suspects: Annotated[Path | None, option("FILE.csv", "Write the images most likely mislabelled.")] = None,
+    suspects: Annotated[Path | None, option("FILE.csv", "List the likely mislabelled images here.")] = None,
     keep_leaked: Annotated[
-        bool, typer.Option("--keep-leaked", help="Score test images that have a copy in train, too.")
+        bool,
+        typer.Option(
+            "--keep-leaked", help="Also score test images that have a duplicate in the training set."
+        ),
     ] = False,
     force: bool = False,
     **options: Any,

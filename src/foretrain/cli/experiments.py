@@ -14,9 +14,11 @@ group = typer.Typer(
 )
 app.add_typer(group)
 
-DatasetName = Annotated[str | None, typer.Option(metavar="NAME", help="Only this dataset's runs.")]
+DatasetName = Annotated[str | None, typer.Option(metavar="NAME", help="Include only this dataset's runs.")]
 Own = Annotated[bool, typer.Option("--own", help="Leave out the runs that ship with foretrain.")]
-RunsFile = Annotated[Path, typer.Argument(metavar="FILE.jsonl", help="JSON Lines, one run a line.")]
+RunsFile = Annotated[
+    Path, typer.Argument(metavar="FILE.jsonl", help="A JSON Lines file with one run on each line.")
+]
 
 
 @command(group, *SHOWING, name="list", example="--own")
@@ -30,8 +32,10 @@ def list_(dataset: DatasetName = None, own: Own = False, **options: Any) -> Resu
 @command(group, *READING, *COMPUTING, "cluster", *SHOWING, example="photos/ --count 20 --max-macs 10M")
 def run(
     data: Annotated[list[Path], typer.Argument(metavar="DATA...", help=DATA_HELP)],
-    count: Annotated[int, typer.Option(metavar="N", help="Architectures for each dataset.")] = 10,
-    max_macs: Annotated[str, typer.Option(metavar="N", help="Their most multiply-adds an image.")] = "20M",
+    count: Annotated[int, typer.Option(metavar="N", help="How many nets to train on each dataset.")] = 10,
+    max_macs: Annotated[
+        str, typer.Option(metavar="N", help="Limit each net's multiply-adds for one image.")
+    ] = "20M",
     **options: Any,
 ) -> Result:
     """Train random architectures on your datasets. The same command finishes a batch that was stopped."""
@@ -60,10 +64,12 @@ def import_(path: RunsFile, **options: Any) -> Result:
 
 @command(group, "as_json", example="3f2a9c1b7d4e5a60")
 def remove(
-    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="As `experiments list` shows them.")],
+    ids: Annotated[
+        list[str], typer.Argument(metavar="ID...", help="The run ids that `experiments list` shows.")
+    ],
     **options: Any,
 ) -> Result:
-    """Take runs of your own out of the database."""
+    """Remove runs of your own from the database."""
     from foretrain.runs.experiments import remove_experiments
 
     return remove_experiments(ids)

@@ -49,29 +49,39 @@ def train(
         str | None,
         typer.Argument(
             metavar="[NET]",
-            help="A pretrained timm:NAME@SIDE, an architecture file, or a name such as resnet20. "
-            "By default, what `estimate` recommends.",
+            help="A pretrained net as timm:NAME@SIDE, such as timm:resnet18@128 for 128 px images. "
+            "To train from scratch, an architecture file or a name such as resnet20. "
+            "By default, the net that `estimate` recommends.",
         ),
     ] = None,
     method: Annotated[
-        str | None, option("NAME", "For a pretrained net: fine-tune (the default) or frozen.")
+        str | None,
+        option(
+            "NAME",
+            "How to train a pretrained net: fine-tune (the default), or frozen to fit only a new head.",
+        ),
     ] = None,
     weights: Annotated[
-        Path | None, option("FILE", "A pretrained net's weights, in place of a download.")
+        Path | None, option("FILE", "Load the pretrained weights from this safetensors file.")
     ] = None,
     recipe: Annotated[
-        str | None, option("NAME", "From scratch: standard, long, paper, probe or probe-long.")
+        str | None, option("NAME", "How to train from scratch: standard, long, paper, probe or probe-long.")
     ] = None,
     steps: Annotated[
         int | None,
-        typer.Option(metavar="N", help="The length of the run. By default it follows from the data."),
+        typer.Option(metavar="N", help="Train for N steps. The default depends on the dataset's size."),
     ] = None,
-    epochs: Annotated[int | None, typer.Option(metavar="N", help="The length in epochs instead.")] = None,
+    epochs: Annotated[int | None, typer.Option(metavar="N", help="Train for N epochs instead.")] = None,
     flip: Annotated[
-        bool | None, typer.Option(help="Train on horizontal flips too. By default judged from the data.")
+        bool | None,
+        typer.Option(help="Augment with horizontal flips. By default, foretrain tests if they help."),
     ] = None,
     keep_probe: Annotated[
-        bool, typer.Option("--keep-probe", help="Return the probe if it beats the net on held-out data.")
+        bool,
+        typer.Option(
+            "--keep-probe",
+            help="Also train the probe, a tiny baseline net, and keep it if it wins on held-out images.",
+        ),
     ] = False,
     no_forecast: Annotated[
         bool, typer.Option("--no-forecast", help="Skip the forecast, and do not record the run.")
@@ -90,7 +100,9 @@ def train(
 @command(app, "image_column", "device", *SHOWING, example="model new-photos/ --out predictions.csv")
 def classify(
     model: ModelFolder,
-    images: Annotated[Path, typer.Argument(metavar="IMAGES", help="A folder or archive of images, or one.")],
+    images: Annotated[
+        Path, typer.Argument(metavar="IMAGES", help="An image, or a folder or archive of images.")
+    ],
     out: Annotated[Path, typer.Option(metavar="FILE.csv", help="The table to write.")],
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Write each class's probability, not the likeliest class.")

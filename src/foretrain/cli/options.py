@@ -37,28 +37,31 @@ def _text(metavar: str, text: str) -> tuple[Any, None]:
 
 # Each flag's type and default, under the name of the library's keyword argument.
 _SHARED: dict[str, tuple[Any, Any]] = {
-    "image_column": _text("NAME", "A table's column of images or files."),
-    "label_column": _text("NAME", "A table's column of labels, or 'folder' for the folders."),
-    "split_column": _text("NAME", "A table's column of train and test."),
-    "group_column": _text("NAME", "A table's column of patients, videos or other groups to keep together."),
-    "label_pattern": _text("REGEX", "Finds each image's label in its file name."),
-    "max_macs": _text("N", "The most multiply-adds for one image, like 100M."),
-    "max_params": _text("N", "The most parameters, like 5M."),
-    "max_latency": _text("TIME", "The longest time for one image on one thread of this machine, like 20ms."),
+    "image_column": _text("NAME", "The table column that holds the images or their paths."),
+    "label_column": _text("NAME", "The table column of labels, or 'folder' to use the class folders."),
+    "split_column": _text("NAME", "The table column that assigns each image to train or test."),
+    "group_column": _text("NAME", "The table column of groups, such as patients, to keep in one split."),
+    "label_pattern": _text("REGEX", "Take each image's label from its file name with this pattern."),
+    "max_macs": _text("N", "Limit the multiply-adds for one image, like 100M."),
+    "max_params": _text("N", "Limit the number of parameters, like 5M."),
+    "max_latency": _text("TIME", "Limit the time for one image on one thread of this CPU, like 20ms."),
     "balance": _switch("--balance", "Aim at balanced accuracy, where each class counts the same."),
     "pretrained": (
-        Annotated[bool | None, typer.Option(help="Consider pretrained nets. By default, from 64 px up.")],
+        Annotated[
+            bool | None,
+            typer.Option(help="Consider pretrained nets. This is the default for images of 64 px or more."),
+        ],
         None,
     ),
     "seed": (
-        Annotated[int, typer.Option(min=0, max=MAX_SEED, metavar="N", help="Seeds every random choice.")],
+        Annotated[int, typer.Option(min=0, max=MAX_SEED, metavar="N", help="The random seed.")],
         0,
     ),
-    "device": _text("NAME", "cpu, cuda or cuda:N. By default the best one present."),
+    "device": _text("NAME", "cpu, cuda or cuda:N. By default, a GPU if there is one."),
     "cluster": _text("ADDRESS", "Run on this Dask scheduler's workers."),
     "no_cache": _switch("--no-cache", "Neither read nor write cached results."),
     "as_json": _switch("--json", "Print the result as JSON."),
-    "report": (Annotated[Path | None, option("FILE.html", "Also write a self-contained report.")], None),
+    "report": (Annotated[Path | None, option("FILE.html", "Also write an HTML report.")], None),
     "force": _switch("--force", "Replace output files that exist."),
 }
 READING = ("image_column", "label_column", "split_column", "group_column", "label_pattern")

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-NoFlip = Annotated[bool, typer.Option("--no-flip", help="Never flip an image: for digits, letters, signs.")]
+NoFlip = Annotated[
+    bool, typer.Option("--no-flip", help="Turn off horizontal flips, as for digits or letters.")
+]
 
 
 @command(app, *READING, *COMPUTING, *SHOWING, example="photos/ --method frechet")
@@ -21,37 +23,42 @@ def score(
     data: Data,
     method: Annotated[str, option("NAME", "probe, silhouette, kmeans or frechet.")] = "probe",
     net: Annotated[
-        str | None, option("NAME", f"probe: {', '.join(PROBES)}. By default deep-normalized.")
+        str | None,
+        option(
+            "NAME", f"For probe, the small net to train: {', '.join(PROBES)}. By default deep-normalized."
+        ),
     ] = None,
     epochs: Annotated[
-        int | None, option("N", "probe: when to stop. By default 10; the paper ran 100.")
+        int | None, option("N", "For probe, the number of epochs. By default 10; the paper ran 100.")
     ] = None,
     no_flip: NoFlip = False,
     input: Annotated[
         str | None,
         option(
             "KIND",
-            "silhouette: raw (default), resized, pca or resnet50. "
-            "kmeans: raw, resized, pca (default) or autoencoder.",
+            "What to compare. For silhouette: raw (default), resized, pca or resnet50. "
+            "For kmeans: raw, resized, pca (default) or autoencoder.",
         ),
     ] = None,
     distance: Annotated[
-        str | None, option("KIND", "silhouette: dssim (the default for raw and resized) or mse.")
+        str | None, option("KIND", "For silhouette: dssim (the default for raw and resized) or mse.")
     ] = None,
     metric: Annotated[
         str | None,
-        option("NAME", "kmeans: accuracy (default), ami, ari, v-measure, homogeneity or completeness."),
+        option("NAME", "For kmeans: accuracy (default), ami, ari, v-measure, homogeneity or completeness."),
     ] = None,
-    dimensions: Annotated[int | None, option("N", "frechet: 64, 192 (default), 768 or 2048.")] = None,
+    dimensions: Annotated[
+        int | None, option("N", "For frechet, the embedding size: 64, 192 (default), 768 or 2048.")
+    ] = None,
     per_class: Annotated[
-        int | None, option("N", "frechet: the most images of a class. By default 100.")
+        int | None, option("N", "For frechet, use at most N images of each class. By default 100.")
     ] = None,
     samples: Annotated[
-        int | None, option("N", "The most images in all. By default 1000 for silhouette, 2000 for frechet.")
+        int | None, option("N", "Use at most N images. By default 1000 for silhouette, 2000 for frechet.")
     ] = None,
     **options: Any,
 ) -> Result:
-    """Score how easy a dataset is, by one of the difficulty paper's four methods."""
+    """Score how easy a dataset is, to compare it with others. For the accuracy to expect, use `estimate`."""
     from foretrain.difficulty.score import score
 
     return score(
@@ -78,18 +85,21 @@ def reference(
         typer.Option(
             metavar="A,B",
             help="Names such as resnet20, or the sets corpus (4 nets), paper (34) and all. "
-            "An unknown name lists them all.",
+            "The error for an unknown name lists every net.",
         ),
     ] = "corpus",
-    recipe: Annotated[str, option("NAME", "standard or paper.")] = "standard",
-    epochs: Annotated[int | None, option("N", "Train this long in place of the recipe's own length.")] = None,
+    recipe: Annotated[str, option("NAME", "The training recipe: standard or paper.")] = "standard",
+    epochs: Annotated[int | None, option("N", "Train for N epochs, not the recipe's default.")] = None,
     best: Annotated[
-        int, typer.Option("--best", "-k", metavar="K", help="The DCN is the mean of the best K.")
+        int,
+        typer.Option(
+            "--best", "-k", metavar="K", help="Average the best K nets for the difficulty number (DCN)."
+        ),
     ] = 5,
     no_flip: NoFlip = False,
     **options: Any,
 ) -> Result:
-    """Train reference nets in full. Stop at any time: the same command resumes."""
+    """Train standard nets from scratch to measure a dataset's difficulty. The same command resumes a run."""
     from foretrain.difficulty.reference import reference
     from foretrain.report.views.reference import plan_in_words
 

@@ -36,11 +36,14 @@ def predict(
 def search(
     data: Data,
     max_macs: Annotated[
-        str | None, typer.Option(metavar="N", help="Multiply-adds for one image, like 5M.")
+        str | None, typer.Option(metavar="N", help="Limit the multiply-adds for one image, like 5M.")
     ] = None,
-    max_params: Annotated[str | None, typer.Option(metavar="N", help="Parameters, like 500k.")] = None,
+    max_params: Annotated[
+        str | None, typer.Option(metavar="N", help="Limit the number of parameters, like 500k.")
+    ] = None,
     min_accuracy: Annotated[
-        str | None, typer.Option(metavar="A", help="Find the cheapest net likely to reach this, like 90%.")
+        str | None,
+        typer.Option(metavar="A", help="Find the cheapest net likely to reach this accuracy, like 90%."),
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="ARCH", help="Write the best net to this file.")] = None,
     candidates: Annotated[str, typer.Option(metavar="N", help="How many nets to score.")] = "20k",

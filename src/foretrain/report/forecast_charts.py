@@ -108,7 +108,7 @@ def side_by_side(forecasts: Sequence[Forecast], axes: "Axes") -> None:
 
 def confusion_charts(exhibits: Exhibits) -> Iterator[Chart]:
     """Few classes get one named matrix. Many get a named one of the most confused, and an overview."""
-    shading = "Shaded by the share of the row's test images."
+    shading = "A darker cell holds a larger share of its row's test images."
     if len(exhibits.classes) <= _MOST_NAMED:
         inches = 3.5 + 0.16 * len(exhibits.classes)
         yield Chart(
@@ -123,7 +123,7 @@ def confusion_charts(exhibits: Exhibits) -> Iterator[Chart]:
         (7.5, 7.2),
     )
     which = "All" if len(exhibits.classes) <= _MOST_DRAWN else f"The {_MOST_DRAWN} most confused"
-    caption = f"{which} classes, reordered so that look-alikes form blocks on the diagonal."
+    caption = f"{which} classes, reordered so that similar ones form blocks on the diagonal."
     yield Chart(caption, partial(_matrix, exhibits, _MOST_DRAWN), (6.5, 6.2))
 
 
@@ -140,7 +140,7 @@ def _matrix(exhibits: Exhibits, most: int, axes: "Axes") -> None:
     order = np.arange(len(shown)) if len(exhibits.classes) <= _MOST_NAMED else _grouped(shades)
     counts, shades = counts[order][:, order], shades[order][:, order]
     axes.imshow(shades, cmap="Blues", vmin=0, vmax=1, interpolation="none")
-    axes.set(xlabel="the model says", ylabel="label", xticks=[], yticks=[])
+    axes.set(xlabel="prediction", ylabel="label", xticks=[], yticks=[])
     if len(shown) <= _MOST_NAMED:
         names = [_short(exhibits.classes[shown[place]]) for place in order]
         axes.set_xticks(range(len(names)), names, rotation=55, ha="right", rotation_mode="anchor")

@@ -26,7 +26,7 @@ def _contents(result: Check) -> Iterator[Block]:
             ("Read as", result.layout),
             ("Images", f"{summary.n_train:,} train, {summary.n_test:,} test, in {summary.classes:,} classes"),
             ("Size", f"typically {result.native_side:,} px on the shorter side"),
-            ("Resized", f"to 32 px: {result.preprocessing.resize}"),
+            ("Resized", f"{result.preprocessing.resize}; to 32 px for this check"),
             ("Skipped", f"{len(result.skipped):,}"),
             ("Leaked", f"{counted(result.leaked, 'test image')} with a copy in train"),
         ],
@@ -60,7 +60,7 @@ def _copies(result: Check) -> Iterator[Block]:
         [(name, f"{n.exact:,}", f"{n.near:,}") for name, n in counts.items()],
     )
     rows = [_group_row(number, group) for number, group in enumerate(result.copy_groups[:_LISTED], 1)]
-    yield Gallery("Two images of each of the first sets of copies", result.copy_pictures)
+    yield Gallery("Two images from each of the first sets of copies", result.copy_pictures)
     yield Table(("#", "Kind", "Images"), rows, terminal_rows=5)
     yield from _pointer(len(result.copy_groups), 5, "sets of copies")
 
@@ -86,13 +86,16 @@ def _clean(result: Check) -> Iterator[Block]:
     if not (clean := result.clean):
         return
     yield Heading("Clean table")
-    split = f"{counted(clean.moved, 'test image')} with a copy or a group in train moved there"
+    split = f"{counted(clean.moved, 'test image')} moved to train, to join a copy or a group there"
     yield Table(
         (),
         [
             ("Wrote", clean.path),
             ("Images", f"{clean.n_train:,} train, {clean.n_test:,} test"),
-            ("Split", "held out anew, since most of the test split leaked" if clean.new_split else split),
+            (
+                "Split",
+                "a new test set was held out, since most of the old one leaked" if clean.new_split else split,
+            ),
             (
                 "Left out",
                 f"{counted(clean.repeats, 'exact repeat')}, and {clean.conflicts:,} with conflicting labels",

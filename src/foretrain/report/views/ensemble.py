@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _COMBINED_BY = {
     "classes": "plurality vote",
     "probabilities": "mean probability",
-    "embeddings": "joining their coordinates",
+    "embeddings": "concatenating their embeddings",
 }
 _MOST_CHARTED = 30
 
@@ -54,14 +54,14 @@ def _ranking_page(ranking: Ranking) -> Page:
         _ensemble_table(ranking),
         Heading("Members"),
         Chart(
-            "The best members; a bar is a 90% interval. The recommended ones are orange.",
+            "The best members, with their 90% intervals. The recommended ones are orange.",
             partial(_draw_members, ranking),
             (7.5, 0.9 + 0.19 * charted),
         ),
         _member_table(ranking),
         Chart(
-            "How often two members give the same answer, best members first. A bright block is a family "
-            "whose members repeat each other, and so add little to each other.",
+            "How often two members give the same answer, best members first. A bright block is a group "
+            "of members that answer alike, so combining them gains little.",
             partial(_draw_agreement, ranking),
             (side + 0.9, side),
         ),
@@ -73,7 +73,7 @@ def _ranking_page(ranking: Ranking) -> Page:
 
 @view.register
 def _bound_page(bound: Bound) -> Page:
-    detail = f"of {bound.perfect:,} with no visible mistake" if bound.perfect else ""
+    detail = f"of {bound.perfect:,} if the cells matched the classes" if bound.perfect else ""
     blocks = [Headline("Combinatorial bound", _span(bound), detail), *bound.findings, *_guarantees(bound)]
     return Page(f"{bound.samples:,} samples in {bound.cells:,} cells", blocks)
 
@@ -82,7 +82,7 @@ def _reasons(ranking: Ranking) -> Iterator[Finding]:
     single, ensemble, chosen = ranking.members[0], ranking.ensembles[0], ranking.recommended
     if not ranking.comparable:
         yield Finding(
-            "These members cannot show which of them is best, so their order is a guess.", warning=True
+            "These predictions cannot show which member is best, so the order is a guess.", warning=True
         )
     elif len(ensemble.members) > 1 and ranking.single_is_as_good:
         rival = f"{' + '.join(ensemble.members)} ({percent(ensemble.accuracy.value)})"
@@ -167,10 +167,7 @@ def _span(bound: Bound) -> str:
 
 def _guarantees(bound: Bound) -> Iterator[Block]:
     proved = bound.guarantees
-    yield Paragraph(
-        "A cell is a group of samples on which every member gives the same answers. "
-        "Whatever the true classes are:"
-    )
+    yield Paragraph("A cell is a group of samples that no member tells apart. Whatever the true classes are:")
     if proved.least_strays:
         share = percent(proved.least_strays / bound.samples)
         yield Finding(

@@ -51,7 +51,7 @@ def _decision(forecast: Forecast) -> Iterator[Block]:
         f"{score:.1%}",
         detail,
     )
-    yield Paragraph(f"It should take about {duration(best.train_seconds)} to train here:")
+    yield Paragraph(f"It should take about {duration(best.train_seconds)} to train on this machine:")
     yield Command(forecast.command)
     if forecast.leaked and forecast.settings["keep_leaked"]:
         yield Paragraph(
@@ -68,7 +68,11 @@ def _images_needed(verdict: Verdict, n_train: int) -> str:
     if verdict.reachable == "yes":
         return f"The {n_train:,} training images that you have are enough."
     if verdict.reachable == "maybe":
-        sure = f"{high:,} should be." if high else "The learning curve cannot say how many surely are."
+        sure = (
+            f"{high:,} images should be enough."
+            if high
+            else "The forecast cannot say how many would guarantee it."
+        )
         return f"The {n_train:,} training images that you have may be enough. {sure}"
     needed = f"{low:,} to {high:,}" if high else f"more than {low:,}"
     return f"It should take {needed} training images, and you have {n_train:,}."
@@ -93,7 +97,7 @@ def _options(forecast: Forecast) -> Iterator[Block]:
             compact(option.params),
             f"{option.latency_ms:.{1 if option.latency_ms < 10 else 0}f} ms",
             duration(option.train_seconds),
-            "best" if option == forecast.best else "" if goal.fits(option) else "over",
+            "best" if option == forecast.best else "" if goal.fits(option) else "over limit",
         )
         for option in forecast.options
     ]
@@ -105,9 +109,9 @@ def _options(forecast: Forecast) -> Iterator[Block]:
         if option.licence
     ]
     yield Paragraph(
-        "The best has the fewest multiply-adds (MACs) of those within a point of the most accurate, and not "
-        "over your limits. Latency is for one image on one thread."
-        + (f" Weights to download: {'; '.join(weights)}." if weights else "")
+        "The best option has the fewest multiply-adds (MACs) among those that fit your limits and are within "
+        "a point of the most accurate. Latency is for one image on one CPU thread. The probe is a tiny net "
+        "that trains in seconds." + (f" Weights to download: {'; '.join(weights)}." if weights else "")
     )
 
 
@@ -119,21 +123,22 @@ def _findings(forecast: Forecast) -> Iterator[Block]:
 
 def _from_scratch(forecast: Forecast) -> Iterator[Block]:
     yield Heading("How hard the dataset is without pretraining")
-    growth = ", ".join(f"{more.accuracy:.1%} with {more.factor} times" for more in forecast.more_data)
+    growth = ", ".join(f"{more.accuracy:.1%} with {more.factor}x the images" for more in forecast.more_data)
     facts = [
         ("Deep nets trained from scratch at 32 px", f"{forecast.accuracy}, forecast"),
         ("The same with more data", growth),
-        ("The probe, averaged over shifted views", percent(forecast.probe_accuracy)),
-        ("Always naming the largest class", percent(forecast.majority_rate)),
+        ("The probe, with test-time augmentation", percent(forecast.probe_accuracy)),
+        ("Always predicting the largest class", percent(forecast.majority_rate)),
         ("Among known datasets", _place(forecast)),
     ]
     yield Table((), facts)
     if not forecast.pretrained and forecast.native_side < LEAST_SIDE:
         yield Finding(
-            "A pretrained net often gives more, above all on photos.", "--pretrained adds three of them."
+            "A pretrained net is often more accurate, especially on photos.",
+            "Add --pretrained to compare some.",
         )
     yield Chart(
-        "The forecast from scratch, among what deep nets were measured to reach on known datasets.",
+        "This dataset's forecast from scratch, beside the measured accuracy of deep nets on known datasets.",
         partial(charts.among_known, forecast),
         (7.5, 3.4),
     )
@@ -166,7 +171,9 @@ def _more_data(forecast: Forecast) -> Iterator[Block]:
         ],
     )
     yield Chart(
-        "More images of the same kind, with 90% intervals.", partial(charts.data_curve, forecast), (7.5, 2.6)
+        "The forecast with more images of the same kind, and its 90% interval.",
+        partial(charts.data_curve, forecast),
+        (7.5, 2.6),
     )
 
 
@@ -177,7 +184,7 @@ def _classes(forecast: Forecast) -> Iterator[Block]:
         f"The hardest classes for {charts.short_net(forecast.advice_from)}: look at their labels first"
     )
     yield Table(
-        ("class", "right", "of test images", "training images", "most often taken for"),
+        ("class", "recall", "test images", "training images", "most often mistaken for"),
         [
             (hard.name, percent(hard.accuracy), f"{hard.n_test:,}", f"{hard.n_train:,}", hard.taken_for)
             for hard in forecast.hardest_classes
@@ -185,7 +192,7 @@ def _classes(forecast: Forecast) -> Iterator[Block]:
         terminal_rows=5,
     )
     if forecast.dataset.classes > 2:
-        yield Heading("The most confused pairs: merge one if you need not tell its classes apart")
+        yield Heading("The most confused pairs: merge two classes if you do not need to tell them apart")
         yield Table(
             ("pair", "mistakes", "accuracy gained by merging the two classes"),
             [
@@ -205,13 +212,16 @@ def _labels(forecast: Forecast) -> Iterator[Block]:
     if wrong.precision:
         first = "The first image is" if wrong.count == 1 else f"The first {wrong.count:,} images are"
         yield Paragraph(
-            f"{first} more likely mislabelled than not. Expect {wrong.precision:.0%} of them to be."
+            f"{first} more likely mislabelled than not. "
+            f"Expect {wrong.precision:.0%} of such images to have a wrong label."
         )
     else:
-        yield Paragraph("No training image is more likely mislabelled than not. These come nearest.")
-    yield Gallery("The model rejects these labels most firmly.", _captioned(forecast.exhibits.suspects))
+        yield Paragraph("No training image is more likely mislabelled than not. These are the most doubtful.")
+    yield Gallery(
+        "The model disagrees with these labels most strongly.", _captioned(forecast.exhibits.suspects)
+    )
     yield Table(
-        ("image", "split", "label", "the model says", "chance of a wrong label"),
+        ("image", "split", "label", "prediction", "chance of a wrong label"),
         [
             (each.path, each.split, each.label, each.suggested, f"{each.chance:.0%}")
             for each in forecast.suspects
@@ -244,7 +254,7 @@ def _comparison(comparison: Comparison) -> Page:
         "its balanced accuracy" if balance else "its accuracy",
         "with 4 times the data",
         "deep nets from scratch",
-        "largest class",
+        "always predicting the largest class",
     ]
     rows = [
         [

@@ -51,7 +51,9 @@ def _trained(result: Trained) -> Page:
     ]
     if result.steps:
         resumed = f", resumed at {result.resumed_from_step:,}" if result.resumed_from_step else ""
-        chooser = "judged from the training images" if result.settings["flip"] is None else "as you asked"
+        chooser = (
+            "chosen by a test on the training images" if result.settings["flip"] is None else "as you asked"
+        )
         facts.append(("Recipe", f"{result.recipe}, {counted(result.steps, 'step')}{resumed}"))
         facts.append(("Horizontal flips", f"{'on' if result.flip else 'off'}, {chooser}"))
     else:

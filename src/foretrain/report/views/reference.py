@@ -44,7 +44,11 @@ def _reference(result: Reference) -> Page:
     settings, inches = result.settings, (7.5, 1 + 0.25 * len(ranked))
     devices = "; ".join(dict.fromkeys(run.device for run in ranked))
     blocks: list[Block] = [
-        Headline("DCN", percent(result.dcn), f"the mean of the best {settings['best']} of {len(ranked)}"),
+        Headline(
+            "DCN",
+            percent(result.dcn),
+            f"the mean of the best {settings['best']} of {len(ranked)} nets' test accuracies",
+        ),
         Headline("Best net", result.best, percent(ranked[0].test_accuracy)),
         Table(columns, rows, terminal_rows=len(rows)),
         Paragraph(
@@ -52,7 +56,11 @@ def _reference(result: Reference) -> Page:
             f"{'with' if settings['flip'] else 'without'} horizontal flips. MACs are multiply-adds for "
             f"one image; times are for 128 images ({devices})."
         ),
-        Chart("Test accuracy; the line is the DCN", draw_accuracy, inches),
+        Chart(
+            "Each net's test accuracy. The line is the dataset classification difficulty number (DCN).",
+            draw_accuracy,
+            inches,
+        ),
         Chart("Time for a batch of 128 images", draw_times, inches),
     ]
     return Page(f"Reference nets on {result.name}", [*blocks, *result.findings])

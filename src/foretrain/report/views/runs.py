@@ -44,7 +44,7 @@ def _batch(result: ExperimentBatch) -> Page:
 def _transfer(result: ExperimentTransfer) -> Page:
     notes = [f"{result.already_known:,} more were known already"] if result.already_known else []
     if result.other_recipe:
-        notes.append(f"{result.other_recipe:,} of another recipe, which the predictor does not use")
+        notes.append(f"{result.other_recipe:,} used another recipe, so the predictor ignores them")
     return Page("Experiments", [Headline(f"Runs {result.action}", f"{result.count:,}", "; ".join(notes))])
 
 
@@ -63,5 +63,7 @@ def _runs(runs: Sequence[Run]) -> list[Block]:
     ]
     blocks: list[Block] = [Table(("id", "dataset", "net", "recipe, steps", "accuracy"), rows, _TERMINAL_ROWS)]
     if not all(run.comparable for run in runs):
-        blocks.append(Paragraph("* Another recipe, length or kind of net: the predictor does not use it."))
+        blocks.append(
+            Paragraph("* The predictor ignores this run, since its recipe, length or kind of net differs.")
+        )
     return blocks
