@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from scipy.linalg import sqrtm
 
 import foretrain
@@ -79,3 +80,9 @@ def test_identical_embeddings_score_zero():
 def test_bad_embeddings_are_refused(embeddings, labels, cause):
     with pytest.raises(foretrain.InputError, match=cause):
         foretrain.frechet_score(embeddings, labels)
+
+
+def test_embeddings_may_come_straight_from_a_net():
+    points, labels = gaussians([20] * 2, 8, 1)
+    from_net = foretrain.frechet_score(torch.tensor(points, requires_grad=True), torch.tensor(labels))
+    assert from_net.score == foretrain.frechet_score(points, labels).score

@@ -92,6 +92,15 @@ def as_path(flag: str, given: object) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111 - Path's own raises on an unknown user
 
 
+def from_torch(value: Any) -> Any:
+    """A tensor as an array, and all else as it is. A tensor may be on a GPU, or need gradients."""
+    if not (hasattr(value, "detach") and hasattr(value, "cpu")):  # an open file has `detach` too
+        return value
+    tensor = value.detach().cpu()
+    numpy_lacks_its_type = str(tensor.dtype).startswith(("torch.bfloat16", "torch.float8"))
+    return (tensor.float() if numpy_lacks_its_type else tensor).numpy()
+
+
 def described(value: object) -> str:
     """Plain values as they are, and others by their type, since their text can fill pages."""
     if value is None or isinstance(value, str | int | float):

@@ -25,6 +25,10 @@ MISSING = frozenset(
 """How pandas, R, databases and spreadsheets write a cell that has no value."""
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_ARROW = (".arrow", ".feather")
+_JSON_LINES = (".jsonl", ".ndjson")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", *_WORKBOOKS, *_ARROW, *_JSON_LINES)
+
 _SEPARATORS = "\t;,|"
 _SAMPLE_ROWS = 60
 _FORMULA = r"'*[=+\-@]"
@@ -57,7 +61,7 @@ def read_sheets(path: PathLike, file: IO[bytes], most_rows: int | None) -> dict[
             parquet = ParquetFile(file, pre_buffer=False)
             _check_rows(path, parquet.metadata.num_rows, most_rows)
             return {"": parquet.read(use_threads=False)}
-        if ending in (".arrow", ".feather"):
+        if ending in _ARROW:
             schema, batches = arrow_batches(file)
             kept, count = [], 0
             for batch in batches:
@@ -68,7 +72,7 @@ def read_sheets(path: PathLike, file: IO[bytes], most_rows: int | None) -> dict[
             return _read_workbook(path, file)
         if most_rows is not None:
             _check_lines(path, file, most_rows)
-        if ending in (".jsonl", ".ndjson"):
+        if ending in _JSON_LINES:
             from pyarrow import json
 
             content = file.read().decode("utf-8-sig").encode()
@@ -125,7 +129,7 @@ def refusing_bad_tables(path: PathLike) -> Iterator[None]:
         raise InputError(f"{path} is too large for the free memory. Use a part of it.") from None
     except (pa.ArrowException, csv.Error) as error:
         cause = str(error).rstrip(". ")
-        raise InputError(f"Cannot read {path} as a table: {cause}. Mend it, or export it again.") from error
+        raise InputError(f"Cannot read {path} as a table: {cause}. Fix it, or export it again.") from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}. Check the file.") from error
 

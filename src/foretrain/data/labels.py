@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from foretrain.core.arguments import from_torch
 from foretrain.core.errors import InputError
 from foretrain.core.result import Finding
 from foretrain.core.text import encodable, listed
@@ -20,13 +21,8 @@ _DECIMAL = re.compile(r"-?[0-9]{1,15}\.[0-9]+([eE][+-][0-9]+)?")
 
 
 def as_array(values: Any) -> np.ndarray:
-    """Tensors may be on a GPU, need gradients, or have a type that NumPy lacks."""
-    if hasattr(values, "detach") and hasattr(values, "cpu"):  # an open file has `detach` too
-        values = values.detach().cpu()
-        if str(values.dtype).startswith(("torch.bfloat16", "torch.float8")):
-            values = values.float()
     try:
-        return np.asarray(values)
+        return np.asarray(from_torch(values))
     except ValueError:  # rows of different lengths
         return np.fromiter(values, object)
 
@@ -141,5 +137,7 @@ def _from_rows(where: str, rows: list[Any]) -> list[Any]:
     if table.ndim == 2 and table.dtype.kind in "buif" and table.min() >= 0:
         sums = table.sum(axis=1)
         if np.all((np.abs(sums - 1) < 0.01) | (sums == 0)):
-            return np.where(sums > 0, table.argmax(axis=1), UNLABELLED).tolist()
+            # Not -1 for a row of zeros: beside the classes 0 and 1, that would be a third.
+            hot = table.argmax(axis=1).tolist()
+            return [label if total else None for label, total in zip(hot, sums, strict=True)]
     raise several_labels(where, "in a row", "Give one label, or a one-hot row, for each image.")

@@ -29,12 +29,17 @@ def quotas(counts: Integers, most: int | None) -> Integers:
     return taken
 
 
+def shuffled_by_class(labels: Integers, rng: np.random.Generator) -> Integers:
+    """Every row, class after class, in random order within each."""
+    shuffled = rng.permutation(len(labels))
+    return shuffled[np.argsort(labels[shuffled], kind="stable")]
+
+
 def draw(labels: Integers, wanted: Integers, rng: np.random.Generator) -> NDArray[np.bool_]:
     """A mask of `wanted[c]` random rows of each class c."""
     if wanted.sum() >= len(labels):
         return np.ones(len(labels), bool)
-    shuffled = rng.permutation(len(labels))
-    order = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    order = shuffled_by_class(labels, rng)
     rank = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
     chosen = np.zeros(len(labels), bool)
     chosen[order] = rank < wanted[labels[order]]

@@ -6,7 +6,7 @@ import numpy as np
 
 from foretrain.core.result import Finding
 from foretrain.core.text import listed
-from foretrain.data.sampling import Integers, spread_rows
+from foretrain.data.sampling import Integers, shuffled_by_class, spread_rows
 
 _MOST_IMAGES = 20_000
 _FEWEST_IMAGES = 20
@@ -64,8 +64,7 @@ def _guesses(values: np.ndarray, labels: Integers) -> Integers:
         edges = np.unique(np.quantile(values, np.arange(1, most) / most, method="lower"))
     # A value that is an edge gets a bin to itself, since many images may have just that size.
     bins = np.searchsorted(edges, values) + np.searchsorted(edges, values, "right")
-    shuffled = np.random.default_rng(0).permutation(len(labels))
-    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    by_class = shuffled_by_class(labels, np.random.default_rng(0))
     guesses = np.empty_like(labels)
     for learnt, scored in (by_class[::2], by_class[1::2]), (by_class[1::2], by_class[::2]):
         votes = np.zeros((2 * len(edges) + 1, len(counts)), np.float32)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from foretrain.core.arguments import bare, checked_seed, choice, described, whole_number
+from foretrain.core.arguments import bare, checked_seed, choice, described, from_torch, whole_number
 from foretrain.core.cache import cached
 from foretrain.core.errors import InputError
 from foretrain.core.progress import Progress, silent
@@ -19,7 +19,7 @@ from foretrain.data.dataset import Dataset, DatasetSummary, Reading
 from foretrain.data.identity import identity
 from foretrain.data.leaks import without_leaks
 from foretrain.data.load import load
-from foretrain.data.sampling import spread_rows
+from foretrain.data.sampling import shuffled_by_class, spread_rows
 from foretrain.difficulty.features import principal_components, thumbnails
 from foretrain.difficulty.frechet import class_distances, class_scores
 from foretrain.difficulty.silhouette import silhouettes
@@ -145,8 +145,8 @@ def frechet_score(
     """The Fréchet score from embeddings (N, D) of your own, all of which are used, and their labels (N,)."""
     seed = checked_seed(seed)
     try:
-        points = np.asarray(embeddings)
-        classes, marks = np.unique(np.asarray(labels), return_inverse=True)
+        points = np.asarray(from_torch(embeddings))
+        classes, marks = np.unique(np.asarray(from_torch(labels)), return_inverse=True)
     except (TypeError, ValueError, RuntimeError) as error:  # PyTorch raises the last
         raise InputError(
             f"Cannot read the embeddings and labels as arrays: {str(error).rstrip('.')}. "
@@ -354,8 +354,7 @@ def _class_samples(
     source: str, labels: NDArray[np.int64], classes: Sequence[str], most: int | None, seed: int
 ) -> dict[str, NDArray[np.intp]]:
     """Up to `most` rows of each class that has two or more, in random order."""
-    shuffled = np.random.default_rng(seed).permutation(len(labels))
-    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    by_class = shuffled_by_class(labels, np.random.default_rng(seed))
     groups = np.split(by_class, np.bincount(labels, minlength=len(classes)).cumsum()[:-1])
     kept = {name: rows[:most] for name, rows in zip(classes, groups, strict=True) if len(rows) > 1}
     if len(kept) < 2:

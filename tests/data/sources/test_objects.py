@@ -79,6 +79,12 @@ def test_every_form_of_labels_gives_the_same_dataset(labels, classes):
     np.testing.assert_array_equal(data.train.images, CLEAN.train.images)
 
 
+def test_a_one_hot_row_of_zeros_has_no_label_even_beside_two_classes():
+    data = load(X, np.eye(3)[Y][:, :2])
+    assert data.classes == ("0", "1")
+    assert data.summary.n_train + data.summary.n_test == np.sum(Y < 2)
+
+
 def test_minus_one_is_a_class_beside_one_and_else_no_label():
     assert load(X, np.where(Y == 0, -1, 1)).classes == ("-1", "1")
     data = load((X[:20], Y[:20]), test=(X[20:], [-1] * 10))

@@ -74,12 +74,16 @@ class Joined(Store):
         self.starts = [0, *np.cumsum(lengths).tolist()]
 
     def name(self, row: int) -> str:
-        part = bisect.bisect_right(self.starts, row) - 1
-        return self.stores[part].name(row - self.starts[part])
+        store, own = self._place(row)
+        return store.name(own)
 
     def file(self, row: int) -> str | None:
+        store, own = self._place(row)
+        return store.file(own)
+
+    def _place(self, row: int) -> tuple[Store, int]:
         part = bisect.bisect_right(self.starts, row) - 1
-        return self.stores[part].file(row - self.starts[part])
+        return self.stores[part], row - self.starts[part]
 
     def read(self, rows: Rows) -> Iterator[Batch]:
         for store, start, stop in zip(self.stores, self.starts, self.starts[1:], strict=False):

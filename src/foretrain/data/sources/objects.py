@@ -71,7 +71,7 @@ def read_pair(images: Any, labels: Any, split: str) -> Listing:
 
 def read_items(dataset: Any, split: str, options: Options) -> Listing:
     """A PyTorch dataset, or any sequence or iterable of (image, label) pairs or of dicts."""
-    where = title = type(dataset).__name__
+    where = type(dataset).__name__
     if not hasattr(dataset, "__len__") or (
         hasattr(dataset, "__iter__") and not isinstance(dataset, Sequence)
     ):
@@ -89,21 +89,12 @@ def read_items(dataset: Any, split: str, options: Options) -> Listing:
 
     labels = None if label_key is None else _labels(where, items, label_key)
     base, rows = _without_subsets(dataset, count)
-    declared = (
-        getattr(getattr(dataset, "features", {}).get(label_key), "names", ())
-        if _has_features(dataset)
-        else ()
-    )
-    if getattr(base, "target_transform", None) is None and isinstance(
-        getattr(base, "classes", None), list | tuple
-    ):
-        declared = base.classes
-    store = _plain_files(base, rows) or Items(f"{split or title}", fetch)
+    features, classes = getattr(dataset, "features", None), getattr(base, "classes", None)
+    declared = getattr(features.get(label_key), "names", ()) if isinstance(features, Mapping) else ()
+    if getattr(base, "target_transform", None) is None and isinstance(classes, list | tuple):
+        declared = classes
+    store = _plain_files(base, rows) or Items(split or where, fetch)
     return pair(where, f"a {where}", store, count, labels, split, distinct_names(declared))
-
-
-def _has_features(dataset: Any) -> bool:
-    return isinstance(getattr(dataset, "features", None), Mapping)
 
 
 def _keys(where: str, item: Any, options: Options) -> tuple[Any, Any]:

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from foretrain.core.arguments import from_torch
 from foretrain.core.errors import InputError
 from foretrain.core.tables import MISSING
 from foretrain.core.text import encodable, listed
@@ -39,7 +40,7 @@ def spelled(value: Any) -> str | None:
     """`1`, `1.0` and `"1.0"` are one thing; so are None, NaN and an empty cell."""
     if type(value) is int:
         return str(value)
-    value = value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
+    value = value.decode(errors="backslashreplace") if isinstance(value, bytes) else from_torch(value)
     text = "" if value is None else encodable(str(value)).strip()
     if whole := _WHOLE_NUMBER.match(text):
         return whole[0] if "e" not in text else f"{float(text):.15g}"
@@ -174,16 +175,15 @@ def binary(name: str, source: str, scores: np.ndarray, kind: Kind | None) -> Pre
 def unclear(source: str) -> InputError:
     return InputError(
         f"{source} holds fractions that are not probabilities: a row sums to over 1, or a cell is negative. "
-        "Mend it, or say what they are with --kind: classes, probabilities, logits or embeddings."
+        "Fix it, or say what they are with --kind: classes, probabilities, logits or embeddings."
     )
 
 
 def has_fractions(array: np.ndarray) -> bool:
     """A lone one among many whole numbers is a slip of the hand."""
     head = array[:INSPECTED_ROWS]
-    return array.dtype.kind == "f" and int(np.count_nonzero(head[np.isfinite(head)] % 1)) > int(
-        head.size > 20
-    )
+    slips = int(head.size > 20)
+    return array.dtype.kind == "f" and int(np.count_nonzero(head[np.isfinite(head)] % 1)) > slips
 
 
 def sums_to_one(matrix: np.ndarray) -> bool:

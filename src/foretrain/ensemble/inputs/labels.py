@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from foretrain.core.arguments import as_path, described
+from foretrain.core.arguments import as_path, described, from_torch
 from foretrain.core.errors import InputError
 from foretrain.core.result import Finding
-from foretrain.core.tables import read_table
+from foretrain.core.tables import TABLE_SUFFIXES, read_table
 from foretrain.core.text import listed
 from foretrain.ensemble.inputs.align import STRAY_MARKS, loosely
 from foretrain.ensemble.inputs.columns import (
@@ -29,14 +29,13 @@ from foretrain.ensemble.inputs.tables import LABEL_NAMES, TRUTH_NAMES
 from foretrain.ensemble.votes import ABSTAINED, Votes
 
 SKIPPED = -2
-_FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".npy", ".jsonl", ".xlsx")
 
 
 def rounds_of(labels: Any) -> list:
     """A list of files, mappings or tables holds several rounds. Any other holds a label for each sample."""
 
     def is_round(one: object) -> bool:
-        is_file = isinstance(one, str) and one.lower().endswith(_FILE_SUFFIXES)
+        is_file = isinstance(one, str) and one.lower().endswith((*TABLE_SUFFIXES, ".npy"))
         return (
             is_file
             or isinstance(one, os.PathLike | Mapping)
@@ -85,7 +84,7 @@ def read_labels(rounds: list, votes: Votes, findings: list[Finding]) -> np.ndarr
         findings.append(Finding(f"No member predicts the labels {strange}.", "Check their spelling.", True))
     if 5 < len(labelled) == labelled[-1] - labelled[0] + 1 < 0.9 * len(truth):
         message = (
-            "The labelled samples are one run of rows, so the intervals hold only if the rows are shuffled."
+            "The labelled samples are consecutive rows, so the intervals hold only if the rows are shuffled."
         )
         findings.append(Finding(message, "Let --to-label pick them.", warning=True))
     return truth
@@ -124,7 +123,7 @@ def _as_given(given: Any, ids: Sequence) -> tuple[str, list[str] | None, Coded]:
         raise InputError(
             f"--labels cannot be {described(given)}. Give a mapping from ids to classes, or a table."
         )
-    return "`labels`", None, coded(np.asarray(given).ravel())
+    return "`labels`", None, coded(np.asarray(from_torch(given)).ravel())
 
 
 def _indexed_by_id(series: Any, ids: Sequence) -> bool:
@@ -159,6 +158,7 @@ def _rows_of(source: str, keys: list[str], ids: Sequence) -> np.ndarray:
     rows = {key: row for row, key in enumerate(map(str, ids)) if key in wanted}
     if unknown := listed(key for key in keys if key not in rows):
         raise InputError(
-            f"{source} has ids that the predictions lack: {unknown}. Theirs begin {listed(ids[:3])}."
+            f"{source} has ids that the predictions lack: {unknown}. "
+            f"The predictions' ids begin with {listed(ids[:3])}."
         )
     return np.array([rows[key] for key in keys], int)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from foretrain.core.arguments import as_path, described
+from foretrain.core.arguments import as_path, described, from_torch
 from foretrain.core.errors import InputError
 from foretrain.core.result import Finding
 from foretrain.core.tables import read_table
@@ -32,8 +32,7 @@ from foretrain.ensemble.inputs.tables import from_table
 
 
 def read_predictions(given: Any, kind: Kind | None, findings: list[Finding]) -> list[Predictions]:
-    if isinstance(given, str | os.PathLike):
-        given = [given]
+    given = [given] if isinstance(given, str | os.PathLike) else from_torch(given)
     if isinstance(given, Mapping):
         members = [
             member
@@ -101,16 +100,8 @@ def _from_member(
     if isinstance(values, str | os.PathLike):
         return _from_file(name, as_path(source, values), kind, False, findings)
     if hasattr(values, "columns") or hasattr(values, "iloc"):  # as an array it would lose its ids and classes
-        return list(
-            from_table(
-                name,
-                source,
-                as_table(source, values, series_name="prediction", joined=True),
-                kind,
-                False,
-                findings,
-            )
-        )
+        table = as_table(source, values, series_name="prediction", joined=True)
+        return list(from_table(name, source, table, kind, False, findings))
     return [_from_array(name, source, values, kind)]
 
 
@@ -126,9 +117,9 @@ def _from_stack(source: str, array: np.ndarray, kind: Kind | None) -> list[Predi
 
 def _from_array(name: str, source: str, values: Any, kind: Kind | None) -> Predictions:
     try:
-        array = np.asarray(values)
+        array = np.asarray(from_torch(values))
     except (ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"{source} is no array: {error}. Give each sample the same columns.") from error
+        raise InputError(f"{source} is not an array: {error}. Give each sample the same columns.") from error
     array = array[:, 0] if array.ndim == 2 and array.shape[1] == 1 and kind != "embeddings" else array
     if array.ndim == 1 and array.size and kind != "embeddings":
         if kind == "classes" or not has_fractions(array):
