@@ -36,7 +36,7 @@ def test_a_few_leaks_are_left_out_unless_they_are_kept():
     assert finding.message.startswith("6 of 40 test images have a copy in train (6 flipped")
     kept, _, (finding,) = cleaned(data, keep=True)
     assert kept is data
-    assert "flatters" in finding.message
+    assert "inflates" in finding.message
 
 
 @pytest.mark.parametrize("rows", [range(24), range(0, 40, 2)], ids=["most", "a whole class"])
@@ -65,7 +65,7 @@ def test_leaks_are_scored_with_a_warning_where_nothing_can_be_held_out():
     data = load((X[Y[:20]], Y[:20], X[:2], Y[:2]))
     fair, count, (finding,) = cleaned(data)
     assert (fair, count, finding.warning) == (data, 2, True)
-    assert "Too few images differ" in finding.advice
+    assert "too few distinct images" in finding.advice
 
 
 def test_the_answer_is_kept_and_travels_without_the_source(tmp_path):

@@ -90,7 +90,7 @@ def test_only_the_sample_is_decoded(tmp_path, monkeypatch):
     data = load(tmp_path, max_train=10, max_test=4)
     assert len(decoded) == 14
     assert "10 of the 40 training images" in said(data)
-    assert "by file hash" in said(data)
+    assert "only for exact copies" in said(data)
 
 
 @pytest.mark.parametrize("call", [load, check])

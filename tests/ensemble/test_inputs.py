@@ -5,6 +5,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
+import torch
 
 from benchmarks.accuracy.ensemble.pools import simulated
 from foretrain import InputError, rank_ensembles
@@ -303,7 +304,7 @@ def test_a_stray_full_stop_is_named_and_changes_nothing():
     clean = {name: np.array(["cat", "dog", "eel"])[votes].tolist() for name, votes in VOTES.items()}
     first = clean["a"][0]
     assert_clean(path := written("t.csv", clean | {"a": [f"{first}.", *clean["a"][1:]]}), clean)
-    assert rank_ensembles(path).findings[0].message == f"Read '{first}.' as '{first}'."
+    assert rank_ensembles(path).findings[0].message.startswith(f"Read '{first}.' as '{first}',")
     typed, plain = (rank_ensembles(clean, labels={0: label}) for label in (f"{first}.", first))
     assert summary(typed) == summary(plain)
 
@@ -317,3 +318,21 @@ def test_preferences_from_one_to_two_are_refused_with_the_remedy():
 def test_predictions_of_the_wrong_type_are_refused(given):
     with pytest.raises(InputError):
         rank_ensembles(given)
+
+
+def test_tensors_are_read_as_arrays_are():
+    scores = np.eye(3)[POOL.votes[:, :200]] / 2 + np.array([0.25, 0.125, 0.125])
+    tensors = torch.tensor(scores, dtype=torch.bfloat16, requires_grad=True)
+    assert_clean(tensors, scores)
+    assert_clean(dict(zip("abcd", tensors, strict=True)), dict(zip("abcd", scores, strict=True)))
+    truth = torch.tensor(POOL.truth[:200])
+    for given, plain in (
+        (truth.bfloat16(), truth.tolist()),
+        ({row: truth[row] for row in range(0, 200, 5)}, {row: int(truth[row]) for row in range(0, 200, 5)}),
+    ):
+        assert summary(rank_ensembles(VOTES, labels=given)) == summary(rank_ensembles(VOTES, labels=plain))
+
+
+def test_rounds_of_labels_may_be_in_any_format_of_table():
+    pd.DataFrame({"id": [0, 50, 99], "label": POOL.truth[[0, 50, 99]]}).to_feather("round.feather")
+    assert rank_ensembles(VOTES, labels=["round.feather"]).labelled == 3

@@ -99,7 +99,7 @@ def check(
     seed = checked_seed(seed)
     table = None if out is None else Output(out, "check --out", inputs=[source, test], force=force)
     if table and table.path.suffix.lower() != ".csv":
-        raise InputError(f"--out writes a CSV table, which {table} would hide. End its name with .csv.")
+        raise InputError(f"--out writes a CSV table, but {table} is not named like one. End it with .csv.")
     dataset = load(source, labels, test=test, seed=seed, progress=progress, **reading)
     files = files_of(dataset) if table else {}
     everything = _BothSplits(dataset)
@@ -209,7 +209,11 @@ def _balance_findings(dataset: Dataset) -> list[Finding]:
         f"The largest class, '{dataset.classes[largest]}', has {counts[largest] / least:,.0f} times the "
         f"training images of the smallest, and {counts[largest] / counts.sum():.0%} of them all."
     )
-    return [Finding(message, "Plain accuracy will say little about the small classes.")]
+    return [
+        Finding(
+            message, "Plain accuracy will say little about the small classes. Compare balanced accuracy too."
+        )
+    ]
 
 
 def _copy_findings(dataset: Dataset, copies: CopyCounts) -> list[Finding]:
@@ -220,7 +224,8 @@ def _copy_findings(dataset: Dataset, copies: CopyCounts) -> list[Finding]:
     if leaked := total(copies.across_splits):
         share = leaked / len(dataset.test.labels)
         message = (
-            f"{counted(leaked, 'test image')} ({share:.1%}) with a copy in train: they flatter accuracy."
+            f"Found {counted(leaked, 'test image')} ({share:.1%}) with a copy in train. "
+            "Such a leak inflates the test accuracy."
         )
         advice = (
             "foretrain does not score them. For other tools, `foretrain check --out clean.csv` writes "
@@ -228,11 +233,11 @@ def _copy_findings(dataset: Dataset, copies: CopyCounts) -> list[Finding]:
         )
         findings.append(Finding(message, advice, warning=share >= 0.01))
     if disputed := total(copies.across_classes):
-        message = f"{counted(disputed, 'image')} with a copy in another class."
+        message = f"Found {counted(disputed, 'image')} with a copy in another class."
         findings.append(
             Finding(message, "One of the labels is probably wrong: correct or remove it.", warning=True)
         )
     if repeats := total(copies.within_train) + total(copies.within_test):
-        message = f"{counted(repeats, 'image')} with an earlier copy in the same split."
-        findings.append(Finding(message, "They add little information, and count twice."))
+        message = f"Found {counted(repeats, 'image')} with an earlier copy in the same split."
+        findings.append(Finding(message, "Duplicates count twice but add little, so you can remove them."))
     return findings

@@ -92,7 +92,9 @@ def write_clean_table(
         copies = find_copies(clean, progress)
     if left := int(copies.leaks.rows.sum()):
         message = f"{out} still has {counted(left, 'test image')} with a copy in train."
-        findings.append(Finding(message, "Check that table, and write it out again.", warning=True))
+        findings.append(
+            Finding(message, "Run `foretrain check` on that table, with another --out.", warning=True)
+        )
     for name, before, after in (("training", dataset.train, clean.train), ("test", dataset.test, clean.test)):
         if lost := [clean.classes[label] for label in np.setdiff1d(before.labels, after.labels)]:
             findings.append(Finding(f"{out} has no {name} image of {listed(lost)}.", warning=True))
@@ -156,4 +158,4 @@ def _write(out: Output, clean: Dataset, files: dict[int, str], copies: Copies) -
     if not (names_for_none := sorted(MISSING.intersection(clean.classes))):
         return []
     message = f"In a table such as {out}, the class {listed(names_for_none)} may be read as a missing label."
-    return [Finding(message, "Rename it.", warning=True)]
+    return [Finding(message, "Rename that class.", warning=True)]

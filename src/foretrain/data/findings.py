@@ -39,7 +39,7 @@ def vet_failures(where: str, failures: Sequence[Skipped], tried: int) -> None:
     if len(failures) > tried / (5 if len(failures) >= _FEW_FAILURES else 2):
         raise InputError(
             f"{where} has too many unreadable images for a result to mean much: {len(failures):,} of "
-            f"{tried:,}. The causes: {_causes(failures)}. Mend or remove them."
+            f"{tried:,}. The causes: {_causes(failures)}. Fix or remove them."
         )
 
 
@@ -55,17 +55,17 @@ def class_findings(classes: Sequence[str], train: Split, test: Split, *, held_ou
     findings = []
     if names := _named(classes, (in_train == 0) & (in_test > 0)):
         images = counted(int(in_test[in_train == 0].sum()), "test image")
-        message = f"In test but not in train: {listed(names)}. Their {images} will count as errors."
+        message = f"There is no training image of {listed(names)}, so {images} will count as errors."
         findings.append(Finding(message, "Add training images, or correct the names.", warning=True))
     alone = (in_train == 1) & ((in_test == 0) | (not held_out))
     if names := _named(classes, alone):
-        findings.append(
-            Finding(f"Only one image, kept in train: {listed(names)}.", "Add more.", warning=True)
-        )
+        message = f"These classes have only one image to train on: {listed(names)}."
+        findings.append(Finding(message, "Add more images of them.", warning=True))
     if names := _named(classes, (in_train > 0) & (in_test == 0) & ~alone):
-        findings.append(Finding(f"In train but not in test: {listed(names)}. Accuracy says nothing of them."))
+        message = f"There is no test image of {listed(names)}, so the accuracy does not cover every class."
+        findings.append(Finding(message))
     if names := _named(classes, in_train + in_test == 0):
-        findings.append(Finding(f"No readable image in train or test: {listed(names)}.", warning=True))
+        findings.append(Finding(f"These classes have no readable image: {listed(names)}.", warning=True))
     return findings
 
 
@@ -76,7 +76,7 @@ def group_findings(column: str, train: Integers, test: Integers) -> list[Finding
         return [Finding(f"No group in '{column}' has images in both train and test.")]
     message = (
         f"Train and test share {counted(len(np.unique(test[shared])), 'group')} in '{column}', with "
-        f"{shared.sum():,} of the {len(test):,} test images. That flatters the accuracy on new groups."
+        f"{shared.sum():,} of the {len(test):,} test images. Accuracy on new groups may be lower."
     )
     advice = "`foretrain check --out clean.csv` writes a split that keeps each group on one side."
     return [Finding(message, advice, warning=True)]
@@ -121,7 +121,7 @@ def sample_findings(train: Split, test: Split) -> list[Finding]:
         return []
     message = f"Used a random {' and '.join(parts)}, keeping each class's share."
     if train.rest and train.rest.undecoded is not None:
-        message += " Copies of test images are sought among these, and by file hash in the rest of train."
+        message += " The other training images were searched only for exact copies of test files."
     return [Finding(message)]
 
 

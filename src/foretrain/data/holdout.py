@@ -91,12 +91,12 @@ def hold_out_for_test(
     if pool.groups is not None and (held := hold_out(pool.labels, copies, wanted, rng)).any():
         message = (
             f"{start}. No group in '{group_column}' can be spared from train, so groups lie on both sides, "
-            "which flatters the accuracy."
+            "which inflates the accuracy."
         )
         return held, Finding(message, "Add more groups to each class.", warning=True)
     held = hold_out(pool.labels, np.arange(len(pool.labels)), wanted, rng)
-    message = f"{start}. So few images differ that copies of one lie on both sides."
-    return held, Finding(message, "Add different images.", warning=True)
+    message = f"{start}. There are so few distinct images that copies lie on both sides of the split."
+    return held, Finding(message, "Add more distinct images.", warning=True)
 
 
 def hold_out_of(train: Split, seed: int, progress: Progress) -> NDArray[np.bool_]:

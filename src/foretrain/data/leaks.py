@@ -33,12 +33,12 @@ def without_leaks(
     resplit = _too_little_left(data.test.labels, leaks)
     fair = None if keep else _fair(data, leaks, resplit, seed, progress)
     if fair is None:
-        outcome = ". They were scored, which flatters the accuracy."
+        outcome = ". They were scored, which inflates the accuracy."
     elif resplit:
         outcome = ", so a part of train was held out and scored instead."
     else:
         outcome = ", left out of the scoring."
-    advice = _ADVICE if fair or keep else "Too few images differ to hold some out. Add others."
+    advice = _ADVICE if fair or keep else "There are too few distinct images for a new test set. Add more."
     return fair or data, count, [Finding(fact + outcome, advice, count > 0.01 * total), *leaks.findings]
 
 

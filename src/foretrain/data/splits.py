@@ -139,10 +139,10 @@ def choose_splits(where: str, splits: list[str], labels: NDArray[np.int64], orig
     if not train:
         train, test = usable, []
         findings.append(
-            Finding(f"There is no training split, so the images of {listed(train)} stand in for one.")
+            Finding(f"There is no training split, so the images of {listed(train)} are used for training.")
         )
     elif test and not having(Role.TRAIN) and train != [""]:
-        findings.append(Finding(f"No split is named for training, so {listed(train)} is used for training."))
+        findings.append(Finding(f"There is no 'train' split, so {listed(train)} is used for training."))
     for merged in (train, test):
         if len(set(map(split_name, merged))) > 1:
             message = f"Used the splits {listed(merged)} as one."

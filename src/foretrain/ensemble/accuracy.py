@@ -125,9 +125,8 @@ def widened(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The ends of intervals, after an independent error of `margin`, as an angle, is added."""
     below, above = (np.hypot(angle(value) - angle(end), margin) for end in (low, high))
-    return np.sin((angle(value) - below).clip(0)) ** 2, np.sin(
-        (angle(value) + above).clip(max=np.pi / 2)
-    ) ** 2
+    lowest, highest = (angle(value) - below).clip(0), (angle(value) + above).clip(max=np.pi / 2)
+    return np.sin(lowest) ** 2, np.sin(highest) ** 2
 
 
 def at_least(

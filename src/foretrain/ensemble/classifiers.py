@@ -211,10 +211,11 @@ class Classifiers:
             message = (
                 f"The votes split into two camps, and either may be the right one: {first} against {second}."
             )
-            yield Finding(message, f"The intervals span both readings. {_SETTLE}", warning=True)
+            yield Finding(message, f"The intervals cover both cases. {_SETTLE}", warning=True)
         elif (voters := len(self.pairs.voters)) < _ENOUGH_VOTERS:
             message = (
-                f"Too few members to tell ({voters} distinct and informative), so the intervals are wide."
+                f"Too few members to tell their accuracies from agreement alone ({voters} distinct and "
+                "better than chance), so the intervals are wide."
             )
             yield Finding(message, _SETTLE, warning=True)
         if len(self.pairs.voters) > 1 and self.estimate.discord > MOSTLY_DISAGREEING:

@@ -129,14 +129,14 @@ class Embeddings:
     def _doubts(self) -> Iterator[Finding]:
         if self.voters < 4:
             message = f"Too few members to tell ({self.voters} informative), so even the order is unsure."
-            yield Finding(message, "Add models.", warning=True)
+            yield Finding(message, "Add the embeddings of more models.", warning=True)
         if self.disagreeing:
             message = "The members mostly disagree on which samples are alike, so these figures say little."
             yield Finding(message, "Check that their rows are in the same order.", warning=True)
         yield Finding(
-            "A score is how often the whole pool backs a sample's nearest neighbour. Only if the members "
-            "together are mostly right is that an accuracy, and nothing here can show that they are: trust "
-            "the order, not the level.",
+            "A score is how often all the members together agree that a sample's nearest neighbour is "
+            "close to it. That is an accuracy only if they are mostly right, which cannot be checked without "
+            "labels, so trust the order, not the level.",
             "If these files hold class scores and not embeddings, pass --kind logits.",
         )
 

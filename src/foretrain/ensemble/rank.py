@@ -212,18 +212,18 @@ def _notes(pool: Pool, members: list[Member], size: int, by_bound: bool) -> Iter
         yield Finding(message, "Choose a smaller --size.", warning=True)
     for fault in (CONSTANT, UNINFORMATIVE):
         if names := listed(one.name for one in members if one.fault == fault):
-            message = f"{fault.capitalize()}, and given no weight: {names}."
+            message = f"These members' outputs are {fault}, so they get no weight: {names}."
             yield Finding(message, "Check how they were run.", warning=True)
     if copies := listed(f"{one.name} (of {one.copy_of})" for one in members if one.copy_of and not one.fault):
         yield Finding(
-            f"Copies or near copies, which count as one voice: {copies}.",
+            f"These members are copies or near copies of others, and count as one voice: {copies}.",
             "If they are different models, a few labels would tell them apart." * (not pool.labelled),
             warning=True,
         )
     if abstaining := listed(one.name for one in members if one.answered < 1):
         yield Finding(
-            f"Abstained on some samples: {abstaining}.",
-            "An accuracy is on the samples answered. Ensembles are ranked by how many they get right.",
+            f"These members gave no answer for some samples: {abstaining}.",
+            "Each accuracy is on the samples answered. Ensembles are ranked by how many they get right.",
         )
 
 

@@ -277,9 +277,8 @@ def _studier(
 
 def _widest_probe(studier: Studier, goal: Goal) -> Candidate | None:
     for name in _PROBES:
-        if goal.allows(
-            (size := cost(FORECAST_PROBES[name], studier.scratch.dataset.classes)).macs, size.params
-        ):
+        size = cost(FORECAST_PROBES[name], studier.scratch.dataset.classes)
+        if goal.allows(size.macs, size.params):
             return _measured(Named(name), name, studier)
     return None
 
@@ -317,7 +316,7 @@ def _better_pretrained(studier: Studier, goal: Goal, net: Candidate) -> list[Fin
     message = (
         f"A pretrained net does better within the same limits: {best.net}, {best.method}, at {best.accuracy}."
     )
-    return [Finding(message, "`foretrain estimate` sets the pretrained options side by side.", warning=True)]
+    return [Finding(message, "`foretrain estimate` compares the pretrained options.", warning=True)]
 
 
 def predictor_for(
@@ -328,10 +327,8 @@ def predictor_for(
     sizes, digest = study.dataset, ""
     # A digest takes every image, so it is worked out only if some run could match.
     if any((run.classes, run.n_train) == (sizes.classes, sizes.n_train) for run in (*own, *shipped_runs())):
-        key, read = (
-            [cache and identity(data, **reading), seed],
-            partial(load, data, seed=seed, progress=progress, **reading),
-        )
+        key = [cache and identity(data, **reading), seed]
+        read = partial(load, data, seed=seed, progress=progress, **reading)
         digest = cached("digests", key, str, lambda: read().digest, enabled=cache)
     runs = [run for run in shipped_runs() if run.digest == digest] + own
     return Predictor(shipped_model(), Profile(sizes, study.accuracy, study.baselines, digest), runs)
@@ -341,20 +338,17 @@ def as_candidates(
     predictor: Predictor, architectures: Sequence[Architecture], names: Iterable[str]
 ) -> tuple[Candidate, ...]:
     classes = predictor.profile.dataset.classes
-    costs = [cost(layers, classes) for layers in architectures]
     return tuple(
         Candidate(
             name=name,
             accuracy=predicted.accuracy,
-            params=size.params,
-            macs=size.macs,
-            activation_bytes=size.activation_bytes,
             familiar=predicted.novelty <= 1,
             classes=classes,
             layers=layers,
+            **asdict(cost(layers, classes)),
         )
-        for name, layers, size, predicted in zip(
-            names, architectures, costs, predictor.predict(architectures), strict=True
+        for name, layers, predicted in zip(
+            names, architectures, predictor.predict(architectures), strict=True
         )
     )
 

@@ -88,7 +88,7 @@ def test_the_larger_of_two_formats_is_read_and_that_is_said(tmp_path):
     parquet(write(tmp_path, [f"samples/{'ab'[n % 2]}/{n}.png" for n in range(22)]) / "train.parquet", X, Y)
     data = load(tmp_path)
     assert data.summary.n_train + data.summary.n_test == 24
-    assert "passed over this: 22 images in class folders" in said(data)
+    assert "ignored this: 22 images in class folders" in said(data)
 
 
 @pytest.mark.parametrize("writer", [pa.ipc.new_stream, pa.ipc.new_file])

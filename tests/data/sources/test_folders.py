@@ -144,8 +144,8 @@ def test_a_class_missing_from_a_split_shifts_no_label(tmp_path):
     data = load(tmp_path)
     assert data.classes == ("a", "b", "c", "d")
     assert data.test.labels.tolist() == [2] * 5 + [3] * 5
-    assert "In test but not in train: 'c'" in said(data)
-    assert "In train but not in test: 'a', 'b'" in said(data)
+    assert "no training image of 'c'" in said(data)
+    assert "no test image of 'a', 'b'" in said(data)
 
 
 def test_a_test_split_of_one_class_keeps_its_label(tmp_path):
@@ -168,7 +168,7 @@ def test_numbered_classes_are_in_natural_order(tmp_path):
 def test_a_class_of_one_image_stays_in_train(tmp_path):
     data = load(write(tmp_path, [*paths("cat", "dog"), "okapi/1.png"]))
     assert labelled(data, "train")["okapi/1.png"] == "okapi"
-    assert "Only one image, kept in train: 'okapi'" in said(data)
+    assert "only one image to train on: 'okapi'" in said(data)
 
 
 def test_spellings_of_one_class_are_joined_but_letters_are_not(tmp_path):
@@ -205,8 +205,8 @@ def test_versions_of_one_dataset_side_by_side_get_a_warning(tmp_path):
 
 def test_a_chosen_column_is_not_ignored_in_silence(tmp_path):
     root = write(tmp_path, paths("cat", "dog"))
-    assert "'breed' played no part" in said(load(root, label_column="breed"))
-    assert "no part" not in said(load(root, label_column="folder"))
+    assert "did not use 'breed'" in said(load(root, label_column="breed"))
+    assert "did not use" not in said(load(root, label_column="folder"))
 
 
 @pytest.mark.parametrize("aside", ["no_label", "_Unlabeled", "test", "test_images/unknown", "test1"])

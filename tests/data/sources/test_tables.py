@@ -192,7 +192,7 @@ def test_a_short_list_saved_beside_class_folders_is_not_the_dataset(tmp_path):
     names = paths("cat", "dog")
     data = load(write(write(tmp_path, names), {"suspects.csv": "path,label\ncat/1.png,dog\ndog/1.png,cat\n"}))
     assert both(data) == {name: name[:3] for name in names}
-    assert "Passed over 'suspects.csv'" in said(data)
+    assert "Ignored 'suspects.csv'" in said(data)
 
 
 def test_a_class_called_train_in_a_table(tmp_path):

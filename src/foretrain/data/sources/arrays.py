@@ -204,7 +204,7 @@ def read_npz(tree: Tree, names: list[str], options: Options) -> Listing | None:
         shape, _, dtype, _ = header(key)
         if math.prod(shape) * dtype.itemsize > 2 * MAX_FILE_BYTES:
             raise InputError(
-                f"'{key}' in {where} is too large to read whole. Save it smaller, or in C order."
+                f"'{key}' in {where} is too large to read whole. Save a part of it, or use C order."
             )
         with opened(key) as file:
             return npy.read_array(file, allow_pickle=False)

@@ -94,7 +94,7 @@ def unused_split_columns(where: str, cells: Cells, splits: Sequence[str]) -> lis
         for name in values
         if len(values[name]) > 1 and (name.lower() == "split" or all(map(_is_code, values[name])))
     ]
-    message = f"Did not use {listed(coded)} in {where} as the split, since its meaning is not plain."
+    message = f"Did not use {listed(coded)} in {where} as the split, since its values are ambiguous."
     return [Finding(message, "To use it, give --split-column.", warning=True)] if coded else []
 
 
@@ -234,9 +234,8 @@ def labels_in(
     absent = set(counts) & MISSING - {""}
     if "NA" in absent and all(re.fullmatch("[A-Z]{2,4}", name) for name in classes):
         absent.remove("NA")
-        findings.append(
-            Finding("Read 'NA' as a class, since the others are codes too.", "If it is none, empty it.")
-        )
+        message = "Read 'NA' as a class, since the others are codes too."
+        findings.append(Finding(message, "If it means no label, leave those cells empty."))
     if not absent:
         return labels, findings
     rows_left = counted(sum(counts[name] for name in absent), "row")

@@ -221,7 +221,7 @@ def _refuse_wrong_level(tree: Tree, top: _Node, class_folders: list[_Node]) -> N
             f"The subfolders of '{best.path}' look like the classes: {listed(best.folders)}. "
             "Give the path of the folder that holds the classes."
         )
-    keep = "If the first ones really are the classes, give --label-column folder."
+    keep = "If the outer folders really are the classes, give --label-column folder."
     raise InputError(f"The classes of {tree.path} would be {listed(names)}. {remedy} {keep}")
 
 
@@ -229,11 +229,15 @@ def _level_findings(class_folders: list[_Node]) -> list[Finding]:
     findings = []
     if odd := [encodable(folder.path) for folder in class_folders if _PROJECT.fullmatch(folder.name)]:
         findings.append(
-            Finding(f"Read {listed(odd)} as a class.", "If it is none, move it away.", warning=True)
+            Finding(
+                f"Read {listed(odd)} as a class.",
+                "If it is not a class, move it out of the dataset.",
+                warning=True,
+            )
         )
     inside = {folder: frozenset(folder.unwrapped().folders) for folder in class_folders}
     if nested := [encodable(folder.path) for folder, names in inside.items() if len(names) > 1]:
-        message = f"The images in the subfolders of {listed(nested, 3)} belong to those classes."
+        message = f"The subfolders of {listed(nested, 3)} were read as parts of those classes."
         # As in color/apple and grayscale/apple: versions of one dataset look like this too.
         if alike := len(set(inside.values())) == 1:
             message += (

@@ -64,7 +64,7 @@ def read_tables(
             raise unread[lost[0]]
         listing = _join(tree, tables, Folders(placed, final=final), images, options)
     if listing:
-        findings = [Finding(f"Passed over a table. {each.message}", warning=True) for each in unread.values()]
+        findings = [Finding(f"Ignored a table. {each.message}", warning=True) for each in unread.values()]
         return replace(listing, findings=listing.findings + findings)
     if refusals:
         raise refusals[0]
@@ -99,12 +99,12 @@ def _join(
     for table in usable:
         findings += columns.unused_split_columns(table.where, table.cells, listing.splits)
     if left := set(images).difference(image_files(listing), (each.path for each in listing.skipped)):
-        message = f"Left out {counted(len(left), 'image')} in no table, such as '{min(left)}'."
+        message = f"Left out {counted(len(left), 'image')} that no table lists, such as '{min(left)}'."
         findings += [Finding(message)] if lists or sources else []
     used = {*lists, *grouping, *(source.table for source in sources)}
     if unused := [table for table in tables if table not in used]:
         doubtful = not (lists or sources or folders.final or all(map(choosing.is_made_up, unused)))
-        message = f"Passed over {_titles(unused)}, where images are also named."
+        message = f"Ignored {_titles(unused)}, where images are also listed."
         findings.append(Finding(message, "To use a table, give its path.", warning=doubtful))
     return replace(listing, groups=groups, findings=findings)
 

@@ -88,7 +88,7 @@ def read_path(path: Path, options: Options) -> Listing:
         f"{counted(len(each.labels), 'image')} in {each.layout}" for each in listings if each is not best
     ]
     findings = [
-        Finding(f"Read {best.layout}, and passed over this: {other}.", "To use it, give its own path.", True)
+        Finding(f"Read {best.layout}, and ignored this: {other}.", "To use it, give its own path.", True)
         for other in others + [refusal.message.split(". ")[0] for refusal in refusals]
     ]
     if kinds["table"] == [path.name] and options.labelled:
@@ -176,7 +176,7 @@ def _read_images(tree: Tree, names: list[str], kinds: Kinds, options: Options) -
     findings = listing.findings + _unread_findings(tree, lists, photos, listing, options)
     wanted = [name for name in (options.image, options.label, options.split) if name and name != FOLDER]
     if wanted and not tables:  # no refusal, since one flag serves every dataset of a comparison
-        message = f"No table was read, so {listed(wanted)} played no part."
+        message = f"No table was read, so foretrain did not use {listed(wanted)}."
         findings.append(Finding(message, "To use a table, give its path.", warning=True))
     skipped = listing.skipped + [Skipped(encodable(name), "a segmentation mask") for name in sorted(masks)]
     return replace(listing, findings=findings, skipped=skipped)

@@ -11,9 +11,7 @@ from foretrain.core.errors import InputError
 from foretrain.core.result import Finding
 from foretrain.core.text import listed
 from foretrain.data.sources.arrays import Source, read_named
-from foretrain.data.sources.files import (
-    existing,
-)
+from foretrain.data.sources.files import existing
 from foretrain.data.sources.listing import Listing, join
 from foretrain.data.sources.objects import image_store, read_items, read_pair
 from foretrain.data.sources.options import Options
@@ -32,7 +30,7 @@ def read_source(source: Any, labels: Any, options: Options, split: str = "") -> 
     if is_for_training(split):
         idle = ["--label-pattern"] * bool(options.label_pattern and "file names" not in listing.labels_from)
         idle += ["--group-column"] * bool(options.group and not listing.groups)
-        message = f"{' and '.join(idle)} played no part, since the source has no such names or column."
+        message = f"{' and '.join(idle)} had no effect, since the source has no such names or column."
         listing = replace(listing, findings=listing.findings + [Finding(message, warning=True)] * bool(idle))
     if not split:
         return listing

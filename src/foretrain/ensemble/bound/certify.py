@@ -55,9 +55,7 @@ class ClassSizes:
         if not given:
             return None
         if len(given) > 1:
-            raise InputError(
-                "Give only one of the class sizes, the size of every class, and the largest size."
-            )
+            raise InputError("Give only one of --class-sizes, --class-size and --max-class-size.")
         sizes = packing.histogram(_counts([given[0]] if np.isscalar(given[0]) else given[0], "Class sizes"))
         largest = max(sizes)
         if max_class_size is not None:
@@ -107,7 +105,7 @@ def combinatorial_bound(
     numeric = isinstance(precision or 0, Real) and isinstance(time_limit, Real)
     if not (numeric and (precision or 0) >= 0 and 0 < time_limit <= 1e6):
         raise InputError(
-            "The precision is a share such as 0.001, and the time limit up to a million seconds."
+            "--precision must be a share such as 0.001, and --time-limit at most a million seconds."
         )
     occupied = packing.histogram(_cell_sizes(cells))
     known = ClassSizes.of(total(occupied), class_sizes, class_size, max_class_size)

@@ -41,7 +41,7 @@ def join(members: list[Predictions], findings: list[Finding]) -> tuple[Sequence,
                     f"{message} Run every model on the same samples, with the same ids. "
                     "If it holds true labels, give it its own --labels."
                 )
-            findings.append(Finding(message, "They count as abstentions.", warning=True))
+            findings.append(Finding(message, "They count as samples that it did not answer.", warning=True))
     return ids, [rows[member.source] for member in members]
 
 
@@ -128,7 +128,8 @@ def _without_stray_marks(answers: tuple[Coded, ...], findings: list[Finding]) ->
         one: bare for one, bare in marked.items() if 10 * counts[one] <= counts[bare]
     }
     if mended:
-        findings.append(Finding(f"Read {listed(mended)} as {listed(mended.values())}.", warning=True))
+        message = f"Read {listed(mended)} as {listed(mended.values())}, since only stray punctuation differs."
+        findings.append(Finding(message, warning=True))
     return tuple(Coded([mended.get(one, one) for one in said.values], said.codes) for said in answers)
 
 
