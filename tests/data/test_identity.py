@@ -3,7 +3,9 @@ import subprocess
 import sys
 import time
 
+import pyarrow as pa
 import pytest
+from pyarrow import feather, parquet
 
 from foretrain.data import identity as module
 from foretrain.data.identity import fingerprint
@@ -51,6 +53,22 @@ def test_images_that_a_table_names_count_wherever_they_lie(tmp_path, given):
     before = fingerprint(tmp_path / given)
     overwrite_in_disguise(tmp_path / "images/3.png")
     assert fingerprint(tmp_path / given) != before
+
+
+@pytest.mark.parametrize("given", ["tables", "tables/train.{}"])
+@pytest.mark.parametrize(
+    ("ending", "save"), [("parquet", parquet.write_table), ("arrow", feather.write_feather)]
+)
+def test_images_that_hugging_face_cells_name_by_path_count(tmp_path, given, ending, save):
+    names = paths("images")
+    write(tmp_path, names).joinpath("tables").mkdir()
+    kind = pa.struct({"bytes": pa.binary(), "path": pa.string()})
+    cells = pa.array([{"bytes": None, "path": f"../{name}"} for name in names], kind)
+    save(pa.table({"image": cells, "label": ["a"] * len(names)}), tmp_path / f"tables/train.{ending}")
+    before = fingerprint(source := tmp_path / given.format(ending))
+    assert fingerprint(source) == before
+    overwrite_in_disguise(tmp_path / "images/3.png")
+    assert fingerprint(source) != before
 
 
 def test_the_labels_beside_an_idx_file_count(tmp_path):

@@ -11,7 +11,6 @@ import xxhash
 
 from foretrain.data.dataset import Dataset, Reading
 from foretrain.data.sources.files import (
-    ARROW_TABLES,
     IDX_NAME,
     IMAGE_SUFFIXES,
     TABLES,
@@ -81,7 +80,7 @@ def _files_named(folder: Path, names: list[str], *, walked: bool) -> set[str]:
     found: set[str] = set()
     unclear = []
     for name in names:
-        if suffix(name) not in TABLES or _holds_images(folder / name):
+        if suffix(name) not in TABLES:
             continue
         text = _text(folder / name)
         is_inside = text is not None and not _LEAVES_THE_WALK.search(text)
@@ -117,19 +116,6 @@ def _plain_paths(folder: Path, table: str, text: str) -> list[str]:
     ]
     paths = list(map(posixpath.normpath, paths))
     return paths if len(paths) >= text.strip().count("\n") and all(map(Folder(folder).has, paths)) else []
-
-
-def _holds_images(path: Path) -> bool:
-    """Whether the schema of a Parquet or Arrow file has Hugging Face's field `bytes`."""
-    if suffix(path.name) not in ARROW_TABLES or not _stat(str(path))[0]:
-        return False
-    with suppress(OSError), path.open("rb") as file:
-        if suffix(path.name) != ".parquet":
-            return b"\x05\0\0\0bytes\0" in file.read(1 << 16)
-        file.seek(-8, os.SEEK_END)
-        file.seek(-8 - int.from_bytes(file.read(4), "little"), os.SEEK_END)
-        return b"\x05bytes" in file.read(1 << 16)  # the footer starts with the schema
-    return False
 
 
 def _stat(path: str) -> tuple[int, ...]:

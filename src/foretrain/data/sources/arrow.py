@@ -37,6 +37,8 @@ from foretrain.data.sources.objects import as_raw, image_store
 from foretrain.data.sources.options import Options, only, usual
 from foretrain.data.splits import Role, role_of, split_name
 
+_TRIED_ROWS = 64
+
 
 class _Info(msgspec.Struct):
     features: dict[str, object] = {}
@@ -81,6 +83,15 @@ def partition_of(name: str) -> dict[str, str | None]:
 def holds_images(tree: Tree, name: str) -> bool:
     embedded, nested = _pixel_columns(_File(tree, name).schema)
     return bool(embedded or usual("image", nested))
+
+
+def linked_images(tree: Tree, name: str) -> Iterator[str]:
+    """Hugging Face's cells may hold a path in place of the bytes. These start at the tree's root."""
+    file = _File(tree, name)
+    for column in _pixel_columns(file.schema)[0]:
+        for cell in file.cells_without_bytes(column):
+            if isinstance(cell, dict) and isinstance(path := cell.get("path"), str):
+                yield posixpath.normpath(posixpath.join(posixpath.dirname(name), path))
 
 
 def read_arrow_files(tree: Tree, names: list[str], options: Options) -> Listing | None:
@@ -229,6 +240,22 @@ class _File(Numbered):
             if column in self.class_names
             else values
         )
+
+    def cells_without_bytes(self, column: str) -> Iterator[Any]:
+        """None if the first rows all have their bytes, so that a large file is not read through."""
+        if not pa.types.is_struct(self.schema.field(column).type):
+            return
+        with self._open() as file:
+            batches = (
+                _parquet(file).iter_batches(_TRIED_ROWS, columns=[column], use_threads=False)
+                if self.is_parquet
+                else arrow_batches(file)[1]
+            )
+            for number, batch in enumerate(batches):
+                cells = batch.column(column)
+                if number == 0 and not cells.field("bytes").null_count:
+                    return
+                yield from values_of(cells.filter(cells.field("bytes").is_null()))
 
     def read(self, rows: Rows) -> Iterator[Batch]:
         folder = str((self.tree.path / self.file_name).parent)

@@ -18,7 +18,7 @@ from foretrain.core.errors import InputError
 from foretrain.core.tables import from_rows, lacks_header, read_sheets, with_header
 from foretrain.core.text import encodable, listed
 from foretrain.data import limits
-from foretrain.data.sources.arrow import holds_images, partition_of, values_of
+from foretrain.data.sources.arrow import holds_images, linked_images, partition_of, values_of
 from foretrain.data.sources.columns import SplitColumn, split_column
 from foretrain.data.sources.files import ARROW_TABLES, IMAGE_SUFFIXES, Folder, Tree, stem, suffix
 from foretrain.data.sources.listing import Skipped
@@ -230,6 +230,8 @@ def files_named(folder: Path, names: list[str]) -> set[str]:
     found: set[str] = set()
     for name in names:
         with suppress(InputError):
+            if suffix(name) in ARROW_TABLES:
+                found.update(linked_images(finder.tree, name))
             for sheet in _sheets_of(finder, name, required=True):
                 for column in sheet.file_columns:
                     found.update(*finder.candidates(name, sheet.cells[column]))
