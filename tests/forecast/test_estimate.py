@@ -51,7 +51,7 @@ def test_shuffled_labels_forecast_chance_however_much_data_is_added(data, effort
     assert forecast.accuracy.value == pytest.approx(0.1, abs=0.04)
     assert 0.1 in forecast.accuracy
     assert forecast.more_data[-1].accuracy.value < 0.16
-    assert "no better than always naming the largest class" in messages(forecast)
+    assert "no better than always predicting the largest class" in messages(forecast)
 
 
 def test_separable_classes_forecast_about_all():

@@ -54,11 +54,12 @@ def outlook(grown: Callable[[float], Interval], **option: Any) -> Outlook:
 
 def best_of(options: Sequence[Option], goal: Goal, balance: bool) -> Option:
     if not (allowed := list(filter(goal.fits, options))):
-        least = min(options, key=lambda option: option.macs)
+        macs, params, latency = (
+            min(getattr(option, cost) for option in options) for cost in ("macs", "params", "latency_ms")
+        )
         raise InputError(
-            f"No option fits these limits. The smallest has {least.macs:,} multiply-adds and "
-            f"{least.params:,} parameters, and takes {least.latency_ms:.2g} ms. Raise the limits, or let "
-            "`foretrain search` find a smaller net."
+            f"No option fits these limits. Each needs at least {macs:,} multiply-adds, {params:,} parameters "
+            f"and {latency:.2g} ms. Raise the limits, or let `foretrain search` find a smaller net."
         )
     top = max(option.score(balance).value for option in allowed)
     return min(

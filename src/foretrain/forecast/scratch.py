@@ -190,7 +190,7 @@ def _signal_findings(signals: Signals, forecast: float, request: Request) -> lis
         longer = "" if request.effort == "thorough" else " If they do, try --effort thorough."
         findings.append(
             Finding(
-                "From scratch, the probe did little or no better than always naming the largest class.",
+                "From scratch, the probe did little or no better than always predicting the largest class.",
                 f"Check that the labels match the images.{longer}",
                 warning=True,
             )

@@ -140,7 +140,9 @@ def train(
     with ExitStack() as checkpoints:  # all are kept until the model is stored
         contest = _contest(fair, plan, fitter, checkpoints) if keep_probe else None
         if keep_probe and contest is None:
-            findings.append(Finding("Too few training images differ to hold any out, so no probe was tried."))
+            findings.append(
+                Finding("There are too few distinct images to hold any out, so no probe was tried.")
+            )
         if kept_probe := contest is not None and contest.probe_accuracy > contest.net_accuracy:
             plan = _probe_plan(fair, plan)
         stage = "Training the probe" if kept_probe else "Training"
@@ -216,7 +218,7 @@ def _forecast(
     if is_probe(layers):
         return None, about_data, []
     if layers is None or not plan.is_comparable(len(data.classes), len(data.train.labels)):
-        cause = "a net that layer records cannot express" if layers is None else "this recipe or length"
+        cause = "a net that no architecture file describes" if layers is None else "this recipe or length"
         advice = "The run is recorded, and the predictor does not use it."
         return None, about_data, [Finding(f"There is no forecast for {cause}.", advice)]
     [candidate] = as_candidates(
@@ -269,7 +271,9 @@ def _remarks(data: Dataset, run: Run, metrics: Metrics, expected: Interval | Non
     no_better = metrics.balanced_accuracy <= 1 / tested if run.settings.balance else accuracy <= majority
     barely = not run.settings.balance and accuracy < majority + _LEAST_SKILL * (1 - majority)
     if no_better or barely:
-        message = f"The model does little or no better than always naming the largest class ({majority:.1%})."
+        message = (
+            f"The model does little or no better than always predicting the largest class ({majority:.1%})."
+        )
         advice = "Try another net, or run `foretrain check` on the data."
         if run.probe_accuracy and run.probe_accuracy > wilson(accuracy, run.n_test).high:
             advice = f"The forecast's probe reached {run.probe_accuracy:.1%}. Train the net named probe."

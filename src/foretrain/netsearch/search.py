@@ -375,7 +375,7 @@ def _doubts(profile: Profile, shown: Sequence[Candidate]) -> Iterable[Finding]:
         )
     if profile.baselines and profile.forecast.value < profile.baselines.majority + _LEAST_GAIN:
         yield Finding(
-            f"No net is expected to do much better than always naming the largest class "
+            f"No net is expected to do much better than always predicting the largest class "
             f"({profile.baselines.majority:.1%}), so the choice of net matters little.",
             "Run `foretrain check` and `foretrain estimate` first, to look for problems in the data.",
             warning=True,

@@ -1,7 +1,7 @@
 """Runs a net's convs and linear layers through oneDNN on packed weights, each fused with its activation.
 
 PyTorch repacks a conv's weights on every call, and gives matrix products to MKL, which runs at half the
-speed on AMD's processors. These are the operators that `torch.compile` emits, without its minute of compiling.
+speed on AMD's processors. These are the operators that `torch.compile` emits, with no wait to compile.
 """
 
 from collections.abc import Callable
