@@ -2,7 +2,8 @@
 
     python -m benchmarks.speed DATA [AREA...]
 
-DATA holds the folders corpus, photos and votes. Run it on an idle Linux machine with GNU time.
+DATA holds the folders corpus, photos, votes and fullsize. Run it on an idle Linux machine with GNU time.
+Where the processor has no bfloat16, or is held to AVX2 as that page says, it rewrites the second table.
 """
 
 import argparse
@@ -14,11 +15,13 @@ import tempfile
 import time
 from pathlib import Path
 
+import torch
+
 from benchmarks.corpus import RESULTS, read_rows, rewrite_table
 from benchmarks.speed.cases import Job
+from foretrain.engine.devices import fast_dtype
 
-AREAS = ("forecast", "options", "data", "scores", "search", "models", "pretrained", "ensemble")
-TABLE = RESULTS / "speed.csv"
+AREAS = ("forecast", "options", "data", "scores", "search", "models", "pretrained", "large", "ensemble")
 _COLUMNS = ("area", "job", "input", "seconds", "megabytes", "peer", "peer_seconds")
 _REPEATED_UNDER = 6.0  # seconds
 
@@ -70,12 +73,14 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("areas", nargs="*", default=AREAS, help=f"any of {', '.join(AREAS)}")
     options = parser.parse_args()
+    name = "speed" if fast_dtype(torch.device("cpu")) is torch.bfloat16 else "speed_float32"
+    path = RESULTS / f"{name}.csv"
     for area in options.areas:
-        kept = [row for row in read_rows(TABLE) if row["area"] != area] if TABLE.exists() else []
+        kept = [row for row in read_rows(path) if row["area"] != area] if path.exists() else []
         rows = sorted(kept + measure_area(area, options.data), key=lambda row: AREAS.index(row["area"]))
-        with TABLE.open("w", newline="") as file:
+        with path.open("w", newline="") as file:
             csv.writer(file, lineterminator="\n").writerows([_COLUMNS, *(row.values() for row in rows)])
-        rewrite_table("method/speed.md", "speed", table(read_rows(TABLE)))
+        rewrite_table("method/speed.md", name, table(read_rows(path)))
 
 
 if __name__ == "__main__":

@@ -51,6 +51,7 @@ def _ranking_cases(shared: Path, scratch: Path) -> Iterator[Case]:
         [sys.executable, "-c", CROWD_KIT, str(small)],
     )
     yield Case("ensemble", "imagenet votes, 50,000 x 67", command("ensemble", large))
+    yield Case("ensemble --to-label 10", "imagenet votes", command("ensemble", large, "--to-label", 10))
     yield Case("ensemble --size 9", "imagenet votes", command("ensemble", large, "--size", 9))
 
     cifar10 = public(shared, "cifar10")

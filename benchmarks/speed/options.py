@@ -24,14 +24,17 @@ _SOURCES = (
 def cases(shared: Path, scratch: Path) -> Iterator[Case]:
     folder, many = shared / "fullsize", scratch / "many"
     photos = task(folder, "human-actions")
+    yield Case("estimate", "190 photos", command("estimate", shared / "photos", "--no-cache"))
     yield Case("estimate", "1,400 photos", command("estimate", photos, "--no-cache"))
     yield Case(
         "estimate --no-pretrained",
         "1,400 photos",
         command("estimate", photos, "--no-pretrained", "--no-cache"),
     )
-    subprocess.run(command("estimate", photos), check=True, capture_output=True)
-    yield Case("`estimate`, cached", "1,400 photos", command("estimate", photos))
+    some = task(folder, "intel-scenes", 4400)
+    for name in "estimate", "score", "search":
+        subprocess.run(command(name, some), check=True, capture_output=True)
+        yield Case(f"`{name}`, cached", "5,000 photos", command(name, some))
 
     files = ((name, file) for name in _SOURCES for file in task(folder, name, 20_000).glob("*/*/*"))
     for name, file in itertools.islice(files, 50_000):

@@ -1,17 +1,28 @@
 """Timings of pretrained nets. benchmarks.accuracy.pretrained times fine-tuning beside its peer."""
 
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import timm
+import torch
+from torch.utils.data import DataLoader
+from torchvision.datasets import ImageFolder
 
 import foretrain
-from benchmarks.speed.cases import Case, command
+from benchmarks.accuracy.fullsize import task
+from benchmarks.speed.cases import Case, command, timed
 from benchmarks.speed.data import repeated_photos
+from foretrain.data.images.preprocessing import Preprocessing
+from foretrain.data.unlabelled import load_unlabelled
+from foretrain.engine.features import features_of
+from foretrain.forecast.ladder import LADDER, Rung
+from foretrain.nets.pretrained import create_backbone, published_weights
+from foretrain.runs.fit import pretrained_on
 
 _NET, _SIDE = "mobilenetv3_large_100.ra_in1k", 128
-_TINY = "timm:mobilenetv3_small_050.lamb_in1k@224"
 
 _STOCK_CLASSIFY = f"""
 import csv, os, sys, timm, torch
@@ -39,21 +50,33 @@ def cases(shared: Path, scratch: Path) -> Iterator[Case]:
         "timm with ImageFolder and a DataLoader",
         [sys.executable, "-c", _STOCK_CLASSIFY, str(photos), str(scratch / "stock.csv")],
     )
-    for count in 5000, 50_000:
-        data, path = (
-            foretrain.load(shared / "corpus/datasets/cifar10", max_train=count, max_test=count // 50),
-            scratch / "cifar.npz",
-        )
-        np.savez(
-            path,
-            x_train=data.train.images,
-            y_train=data.train.labels,
-            x_test=data.test.images,
-            y_test=data.test.labels,
-        )
-        words = "train", path, _TINY, "--epochs", 1, "--out", scratch / "tiny", "--no-forecast", "--no-cache"
-        yield Case(
-            "`train --epochs 1` of MobileNetV3-small-0.5 at 224 px",
-            f"{count:,} images of cifar10",
-            command(*words),
-        )
+    for rung in LADDER:
+        for folder, count in (shared / "photos", 190), (task(shared / "fullsize", "cars"), 1040):
+            yield _features(rung, folder, count)
+
+
+def _features(rung: Rung, folder: Path, count: int) -> Case:
+    """From the files to the features, with both nets loaded. Ours also reads every depth of the net."""
+    net, standardise = pretrained_on(torch.device("cpu"), rung.net, 2)
+    stock = create_backbone(rung.net.model, rung.net.side, published_weights(rung.net.model))
+    stock.to(memory_format=torch.channels_last)
+    size = {"input_size": (3, rung.net.side, rung.net.side), "crop_pct": 1.0}
+    transform = timm.data.create_transform(**timm.data.resolve_data_config(size, model=stock))
+
+    def ours() -> None:
+        batches = load_unlabelled(folder, side=net.side, preprocessing=Preprocessing())
+        features_of(net, np.concatenate([batch.images for batch in batches]), standardise, cache=False)
+
+    @torch.inference_mode()
+    def peer() -> None:
+        loader = DataLoader(ImageFolder(folder, transform), 32, num_workers=os.cpu_count())
+        torch.cat([stock(images) for images, _ in loader])
+
+    repeats = 3 if count * rung.macs < 3e11 else 1
+    return Case(
+        f"`features_of()`, {rung.title}",
+        f"{count:,} photos",
+        timed(ours, repeats=repeats),
+        "timm with ImageFolder and a DataLoader",
+        timed(peer, repeats=repeats),
+    )
