@@ -1,8 +1,9 @@
-"""Measures the search for duplicates. Each part writes its table to benchmarks/results.
+"""Measures the search for duplicates. Each part keeps its results in benchmarks/results.
 
 python -m benchmarks.accuracy.duplicates near CORPUS        the corpus's own and planted near copies
 python -m benchmarks.accuracy.duplicates augmented TASKS    planted augmented copies, beside embeddings
 python -m benchmarks.accuracy.duplicates forecast TASKS     forecasts after augmenting and splitting
+python -m benchmarks.accuracy.duplicates tables             only writes the kept results into the docs
 
 TASKS holds NAME/{train,test}/CLASS/ folders of full-size images.
 """
@@ -12,13 +13,14 @@ import csv
 import io
 from collections.abc import Callable
 from pathlib import Path
+from statistics import fmean, median
 
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
 import foretrain
 from benchmarks.accuracy.augmenting import CORNERS, augmented
-from benchmarks.corpus import RESULTS
+from benchmarks.corpus import RESULTS, read_rows, rewrite_table
 from foretrain.core.progress import silent
 from foretrain.data.dataset import Dataset, Split
 from foretrain.data.duplicates.search import find_copies, leaked_rows
@@ -33,8 +35,11 @@ CHOSEN_ON = (
     *("clothing", "dtd10", "elpv", "ham-mel-nv", "intel-scenes", "knee-oa"),
     *("magnetic-tile", "neu-steel", "pacs-sketch", "sign-digits"),
 )
+SHOWN_NEAR = ("brain-mri", "cifar10", "elpv", "radio-galaxy", "mnist", "omniglot")
 
 Row = dict[str, object]
+Kept = list[dict[str, str]]
+Table = list[list[str]]
 
 
 def jpeg(image: Image.Image, quality: int = 90) -> bytes:
@@ -117,14 +122,14 @@ def measure_augmented(folder: Path) -> Row:
     )
     edited = flags(train, test)
     mirrored = flags(images[:KNOWN], [*map(ImageOps.mirror, images[:PLANTED]), *images[KNOWN:]])
-    shares = {
+    found = {
         "found": edited[:PLANTED].mean(),
         "distinct_flagged": edited[PLANTED:].mean(),
         "mirrors_found": mirrored[:PLANTED].mean(),
         "distinct_flagged_beside_mirrors": mirrored[PLANTED:].mean(),
         "found_by_embeddings": found_by_embeddings(train, test, labels[tested, None] == labels[:KNOWN]),
     } | {f"found_{name}": edited[place : PLANTED : len(CORNERS)].mean() for place, name in enumerate(CORNERS)}
-    return {"chosen_on": folder.name in CHOSEN_ON} | {name: round(share, 3) for name, share in shares.items()}
+    return {"chosen_on": folder.name in CHOSEN_ON} | {name: round(share, 3) for name, share in found.items()}
 
 
 def measure_forecast(folder: Path) -> Row:
@@ -159,22 +164,115 @@ def measure_forecast(folder: Path) -> Row:
     return result
 
 
-def main() -> None:
-    measures = {"near": measure_near, "augmented": measure_augmented, "forecast": measure_forecast}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", choices=measures)
-    parser.add_argument("folder", type=Path)
-    arguments = parser.parse_args()
-    root = arguments.folder / "datasets" if arguments.part == "near" else arguments.folder
+def shares(kept: Kept, key: str) -> dict[str, float]:
+    return {row["dataset"]: float(row[key]) for row in kept}
+
+
+def worst(found: dict[str, float], pick: Callable = min) -> str:
+    name = pick(found, key=found.get)
+    return f"{found[name]:.1%} ({name})"
+
+
+def augmented_table(kept: Kept) -> Table:
+    unseen = [row for row in kept if row["chosen_on"] == "False"]
+    titles = {
+        "found": "Augmented duplicates found",
+        "found_black": "those with black corners",
+        "found_white": "those with white corners",
+        "found_reflected": "those with reflected corners",
+        "found_cropped": "those with the corners cropped away",
+        "found_by_embeddings": "Augmented duplicates found by the embedding baseline",
+        "mirrors_found": "Plain horizontal flips found",
+        "distinct_flagged": "Other test images flagged",
+    }
+    medians = {
+        f"Median of all {len(kept)} datasets": kept,
+        f"Median of the {len(unseen)} held-out datasets": unseen,
+    }
+    rows = [
+        [
+            title,
+            *(f"{median(shares(some, key).values()):.1%}" for some in medians.values()),
+            worst(shares(kept, key), max if key == "distinct_flagged" else min),
+        ]
+        for key, title in titles.items()
+    ]
+    return [["Share of images", *medians, "Worst dataset"], *rows]
+
+
+def forecast_table(kept: Kept) -> Table:
+    titles = {"honest": "Split by source", "split_at_random": "Split at random", "no_split": "No split given"}
+    rows = [
+        [
+            row["dataset"],
+            *(f"{float(row[key]):.1%} ({float(row[f'{key}_copies_scored']):.1%})" for key in titles),
+        ]
+        for row in kept
+    ]
+    return [["Dataset", *titles.values()], *rows]
+
+
+def leaks_table(kept: Kept) -> Table:
+    titles = {
+        "n_test": "Test images",
+        "leaked": "With a duplicate in the training set",
+        "leaked_augmented": "Of those, with only an augmented duplicate",
+    }
+    by_name = {row["dataset"]: row for row in kept}
+    rows = [[name, *(f"{int(by_name[name][key]):,}" for key in titles)] for name in SHOWN_NEAR]
+    return [["Dataset", *titles.values()], *rows]
+
+
+def edits_table(kept: Kept) -> Table:
+    titles = {
+        "jpeg_90": "JPEG at quality 90",
+        "jpeg_75": "JPEG at quality 75",
+        "resized": "Resized to 48 px and back",
+        "darker": "10% darker",
+    }
+    rows = [
+        [title, f"{median(found.values()):.1%}", f"{fmean(found.values()):.1%}", worst(found)]
+        for key, title in titles.items()
+        for found in [shares(kept, key)]
+    ]
+    return [["Edit", f"Found, median of {len(kept)} datasets", "Mean", "Worst dataset"], *rows]
+
+
+def write_tables() -> None:
+    for name, part, table in (
+        ("augmented", "augmented", augmented_table),
+        ("forecast", "forecast", forecast_table),
+        ("leaks", "near", leaks_table),
+        ("edits", "near", edits_table),
+    ):
+        rewrite_table("method/duplicates.md", name, table(read_rows(RESULTS / f"duplicates_{part}.csv")))
+
+
+MEASURES = {"near": measure_near, "augmented": measure_augmented, "forecast": measure_forecast}
+
+
+def measure(part: str, root: Path) -> None:
     table = []
-    for folder in sorted(root.iterdir()):
-        if arguments.part != "forecast" or folder.name in FORECAST_TASKS:
-            table.append({"dataset": folder.name} | measures[arguments.part](folder))
+    for folder in sorted((root / "datasets" if part == "near" else root).iterdir()):
+        if part != "forecast" or folder.name in FORECAST_TASKS:
+            table.append({"dataset": folder.name} | MEASURES[part](folder))
             print(*table[-1].values(), sep="\t", flush=True)
-    with (RESULTS / f"duplicates_{arguments.part}.csv").open("w", newline="") as file:
+    with (RESULTS / f"duplicates_{part}.csv").open("w", newline="") as file:
         writer = csv.DictWriter(file, list(table[0]), lineterminator="\n")
         writer.writeheader()
         writer.writerows(table)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("part", choices=[*MEASURES, "tables"])
+    parser.add_argument("folder", type=Path, nargs="?")
+    arguments = parser.parse_args()
+    if arguments.part in MEASURES:
+        if arguments.folder is None:
+            parser.error(f"{arguments.part} needs a folder of images")
+        measure(arguments.part, arguments.folder)
+    write_tables()
 
 
 if __name__ == "__main__":
