@@ -1,7 +1,8 @@
-"""Sets `train` beside its stock peers: python -m benchmarks.accuracy.pretrained FOLDER [METHOD...]
+"""Sets `train` beside its stock peers: python -m benchmarks.accuracy.pretrained [FOLDER [METHOD...]]
 
 FOLDER is that of `benchmarks.accuracy.fullsize`. Fine-tuning is timed, so run it on an idle machine. It
-resumes, and rewrites the tables in docs/method/pretrained.md.
+resumes, and rewrites the tables in docs/method/pretrained.md. With no arguments, it only writes those tables
+from the kept results.
 No recipe was chosen on these tasks or their families.
 """
 
@@ -102,22 +103,22 @@ def table(method: str) -> list[list[str]]:
     def cells(row: dict[str, float]) -> dict[str, str]:
         shown = {
             "foretrain": f"{row['ours']:.1%}",
-            "Peer": f"{row['peer']:.1%}",
+            "Baseline": f"{row['peer']:.1%}",
             "Points gained": f"{100 * (row['ours'] - row['peer']):+.1f}",
         }
         if method == "frozen":
             return shown | {
-                "Peer, not standardised": f"{row['plain_peer']:.1%}",
-                "Our mean confidence": f"{row['confidence']:.1%}",
+                "Baseline, not standardised": f"{row['plain_peer']:.1%}",
+                "foretrain's mean confidence": f"{row['confidence']:.1%}",
             }
-        times = {"Seconds": f"{row['seconds']:.0f}", "Peer's seconds": f"{row['peer_seconds']:.0f}"}
+        times = {"Seconds": f"{row['seconds']:.0f}", "Baseline's seconds": f"{row['peer_seconds']:.0f}"}
         return shown | times | {"Times faster": f"{row['peer_seconds'] / row['seconds']:.2f}"}
 
     rows = [{"Task": name} | cells(row) for name, row in means.items()]
     return [list(rows[0]), *(list(row.values()) for row in rows)]
 
 
-def main(folder: str, *methods: str) -> None:
+def measure(folder: str, *methods: str) -> None:
     for method in methods or NETS:
         for name in TASKS:
             for seed in range(_SEEDS):
@@ -132,8 +133,14 @@ def main(folder: str, *methods: str) -> None:
                 with RUNS.open("a") as file:
                     print(json.dumps(run), file=file)
                 print(run, flush=True)
+
+
+def write_tables() -> None:
+    for method in dict.fromkeys(run["method"] for run in read_lines(RUNS)):
         rewrite_table("method/pretrained.md", method, table(method))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    if sys.argv[1:]:
+        measure(*sys.argv[1:])
+    write_tables()
