@@ -1,10 +1,10 @@
 """Redoes the difficulty paper's Figures 6 to 10 and Table 6 on the corpus.
 
     python -m benchmarks.papers.difficulty measure CORPUS [--parts A,B] [--device cuda] [--processes 4]
-    python -m benchmarks.papers.difficulty report CORPUS
+    python -m benchmarks.papers.difficulty report
 
 `measure` appends a line to paper.jsonl as each task of a part finishes, and skips the lines that are there.
-`report` fills in the tables and plots of docs/papers/difficulty.md.
+`report` fills in the tables and plots of docs/papers/difficulty.md from the kept results. It needs no images.
 """
 
 import argparse
@@ -17,7 +17,7 @@ import traceback
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks.corpus import RESULTS, read_lines
+from benchmarks.corpus import RESULTS, TABLES, read_lines
 from benchmarks.papers.measures import PARTS, PARTS_WITHOUT_NETS, measure, units_of
 
 
@@ -68,7 +68,7 @@ def main() -> None:
 
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("step", choices=("measure", "report"))
-    parser.add_argument("corpus", type=Path)
+    parser.add_argument("corpus", type=Path, nargs="?")
     parser.add_argument("--parts", type=words, default=PARTS, help=f"any of {','.join(PARTS)}")
     parser.add_argument("--only", type=words, help="these tasks alone")
     parser.add_argument("--device")
@@ -79,10 +79,12 @@ def main() -> None:
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
     if options.step == "measure":
+        if options.corpus is None:
+            parser.error("measure needs the corpus's folder")
         sys.exit(not _measure(options))
     from benchmarks.papers.report import report
 
-    report(read_lines(options.results), options.corpus)
+    report(read_lines(options.results), options.corpus or TABLES)
 
 
 if __name__ == "__main__":

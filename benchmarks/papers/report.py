@@ -115,7 +115,7 @@ def _tables(study: Study) -> dict[str, list[Sequence[str]]]:
             sorted((f"`{part}`", str(len(units)), device) for (part, device), units in devices.items()),
         ),
         "scores": _table(
-            ("Score", *both, "Paper"),
+            ("Score", *both, "R² in the paper"),
             (
                 (name, *study.both_r2(name), _PAPER_R2.get(name) or _PAPER_R2[name.split()[0]])
                 for name in others
@@ -129,7 +129,7 @@ def _tables(study: Study) -> dict[str, list[Sequence[str]]]:
             ),
         ),
         "probes": _table(
-            ("Probe", *both, "Paper, 100 epochs"),
+            ("Probe", *both, "R² in the paper, after 100 epochs"),
             ((net, *study.both_r2(f"{net} {EPOCHS}"), _PAPER_R2.get(net, _PAPER_PROBE_R2)) for net in PROBES),
         ),
         "targets": _table(
@@ -143,7 +143,7 @@ def _tables(study: Study) -> dict[str, list[Sequence[str]]]:
             ),
         ),
         "epochs": _table(
-            ("Epoch", *both, "Points under `reference`"),
+            ("Epoch", *both, "Mean points below the reference accuracy"),
             ((name.split()[1], *study.both_r2(name), _number(study.gap(name), 1)) for name in deep),
         ),
         "probe epochs": _table(
@@ -154,10 +154,10 @@ def _tables(study: Study) -> dict[str, list[Sequence[str]]]:
             (
                 "Probe",
                 "Parameters, 10 classes",
-                "100 classes",
+                "Parameters, 100 classes",
                 "Multiply-adds, 10 classes",
-                "100 classes",
-                "ms",
+                "Multiply-adds, 100 classes",
+                "ms for a training step",
             ),
             ((net, *_sizes(net), _number(study.milliseconds(f"{net} 128"))) for net in PROBES),
         ),
@@ -165,7 +165,7 @@ def _tables(study: Study) -> dict[str, list[Sequence[str]]]:
             ("Set-up", "ms for 128 images", "Images a second", "Paper's ms, on a P100"), _times(study)
         ),
         "resnet20": _table(
-            ("Task", "`foretrain reference`", "The corpus", "Points apart"),
+            ("Task", "`foretrain reference`", "The corpus's run", "Difference, in points"),
             (
                 (task, f"{ours:.1%}", f"{theirs:.1%}", f"{100 * (ours - theirs):+.1f}")
                 for task, ours in sorted(study.scores["resnet20"].items())

@@ -1,19 +1,17 @@
-"""The paper's three accuracy predictors: python -m benchmarks.papers.tapas CORPUS
+"""The paper's three accuracy predictors: python -m benchmarks.papers.tapas
 
 Each is a two-layer LSTM over a net's layers. They use the paper's difficulty number and not the forecast, so
 their left-out predictions are kept, for `benchmarks.fitting.predictor` to draw.
 """
 
-import sys
 from math import log, log1p
-from pathlib import Path
 from typing import get_args
 
 import numpy as np
 import torch
 from torch import nn
 
-from benchmarks.corpus import RESULTS, read_rows
+from benchmarks.corpus import RESULTS, TABLES, read_rows
 from benchmarks.fitting.predictor_data import Measured, read_measured, write_table
 from foretrain.nets.architecture import Architecture
 from foretrain.nets.cost import layer_cost
@@ -69,9 +67,9 @@ def fit_and_predict(
     return forward_on(test)().detach().numpy()
 
 
-def main(corpus: Path) -> None:
+def main() -> None:
     measured = read_measured()
-    probes = [row for row in read_rows(corpus / "probes.csv") if row["probe"] == "paper-deep-normalized-10ep"]
+    probes = [row for row in read_rows(TABLES / "probes.csv") if row["probe"] == "paper-deep-normalized-10ep"]
     number = {row["task"]: float(row["accuracy"]) for row in probes}
     difficulty = np.array([number[task] for task in measured.tasks])
     classes = np.log([measured.profiles[task].dataset.classes for task in measured.tasks])
@@ -90,4 +88,4 @@ def main(corpus: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main()
