@@ -1,11 +1,11 @@
 """Measures the search for duplicates. Each part keeps its results in benchmarks/results.
 
 python -m benchmarks.accuracy.duplicates near CORPUS        the corpus's own and planted near copies
-python -m benchmarks.accuracy.duplicates augmented TASKS    planted augmented copies, beside embeddings
-python -m benchmarks.accuracy.duplicates forecast TASKS     forecasts after augmenting and splitting
+python -m benchmarks.accuracy.duplicates augmented FOLDER   planted augmented copies, beside embeddings
+python -m benchmarks.accuracy.duplicates forecast FOLDER    forecasts after augmenting and splitting
 python -m benchmarks.accuracy.duplicates tables             only writes the kept results into the docs
 
-TASKS holds NAME/{train,test}/CLASS/ folders of full-size images.
+FOLDER is that of `benchmarks.accuracy.fullsize`.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from PIL import Image, ImageEnhance, ImageOps
 
 import foretrain
 from benchmarks.accuracy.augmenting import CORNERS, augmented
+from benchmarks.accuracy.fullsize import SOURCES, task
 from benchmarks.corpus import RESULTS, read_rows, rewrite_table
 from foretrain.core.progress import silent
 from foretrain.data.dataset import Dataset, Split
@@ -129,7 +130,7 @@ def measure_augmented(folder: Path) -> Row:
         "distinct_flagged_beside_mirrors": mirrored[PLANTED:].mean(),
         "found_by_embeddings": found_by_embeddings(train, test, labels[tested, None] == labels[:KNOWN]),
     } | {f"found_{name}": edited[place : PLANTED : len(CORNERS)].mean() for place, name in enumerate(CORNERS)}
-    return {"chosen_on": folder.name in CHOSEN_ON} | {name: round(share, 3) for name, share in found.items()}
+    return {"chosen_on": folder.stem in CHOSEN_ON} | {name: round(share, 3) for name, share in found.items()}
 
 
 def measure_forecast(folder: Path) -> Row:
@@ -252,11 +253,16 @@ MEASURES = {"near": measure_near, "augmented": measure_augmented, "forecast": me
 
 
 def measure(part: str, root: Path) -> None:
+    if part == "near":
+        folders = {folder.name: folder for folder in sorted((root / "datasets").iterdir())}
+    else:
+        folders = {
+            name: task(root, name) for name in sorted(FORECAST_TASKS if part == "forecast" else SOURCES)
+        }
     table = []
-    for folder in sorted((root / "datasets" if part == "near" else root).iterdir()):
-        if part != "forecast" or folder.name in FORECAST_TASKS:
-            table.append({"dataset": folder.name} | MEASURES[part](folder))
-            print(*table[-1].values(), sep="\t", flush=True)
+    for name, folder in folders.items():
+        table.append({"dataset": name} | MEASURES[part](folder))
+        print(*table[-1].values(), sep="\t", flush=True)
     with (RESULTS / f"duplicates_{part}.csv").open("w", newline="") as file:
         writer = csv.DictWriter(file, list(table[0]), lineterminator="\n")
         writer.writeheader()
