@@ -113,13 +113,13 @@ def measure(folder: Path) -> None:
             given = task.load(folder)
             scratch = study_scratch(given, request, silent)
             data = without_leaks(given, keep=False, seed=0, progress=silent)[0]
-            small, strong = frozen_nets(data, request, True, silent)
+            small, *_ = ladder = frozen_nets(data, request, True, silent)
             row = {
                 "task": task.name,
                 "n_train": data.train.total,
                 "probe": scratch.outlooks[0].option.accuracy.value,
                 "sample": np.mean(small.head.logits(small.test).argmax(1).numpy() == small.data.test.labels),
-                "signals": asdict(signals_of(small, strong, scratch, request.seed)),
+                "signals": asdict(signals_of(ladder, scratch, request.seed)),
             }
             with SIGNALS.open("a") as file:
                 file.write(json.dumps(rounded(row)) + "\n")

@@ -16,7 +16,7 @@ from foretrain.data.dataset import Dataset, Reading
 from foretrain.data.identity import identity
 from foretrain.forecast.decision import Goal, best_of, train_command, verdict_on
 from foretrain.forecast.efforts import EFFORTS, effort_named
-from foretrain.forecast.ladder import LEAST_SIDE, SMALL, STRONG
+from foretrain.forecast.ladder import LEAST_SIDE, SMALL, STRONG, TUNED
 from foretrain.forecast.results import Comparison, Forecast, Request, Study
 
 _MOST_TEST_IMAGES = 20_000
@@ -207,7 +207,7 @@ class Studier:
         from foretrain.nets.pretrained import published_weights
 
         try:
-            for rung in SMALL, STRONG:
+            for rung in SMALL, TUNED, STRONG:
                 published_weights(rung.net.model)
         except DownloadError as error:
             if self.announce and not self.pretrained:

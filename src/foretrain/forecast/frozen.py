@@ -65,26 +65,29 @@ class Frozen:
     def head(self) -> Head:
         return self.solved()
 
-    def solved(
-        self, rows: Tensor | slice = slice(None), *, blocks: int | None = None, balance: bool = False
-    ) -> Head:
-        """On some training rows, and on the first `blocks` of the features."""
-        widths, labels = self.loaded[0].widths[:blocks], torch.from_numpy(self.data.train.labels)[rows]
-        features = self.train[rows, : sum(widths)]
+    def solved(self, rows: Tensor | slice = slice(None), *, balance: bool = False) -> Head:
+        """On some training rows."""
+        labels, widths = torch.from_numpy(self.data.train.labels)[rows], self.loaded[0].widths
         return solve(
-            features, labels, len(self.data.classes), widths, groups=self.groups[rows], balance=balance
+            self.train[rows],
+            labels,
+            len(self.data.classes),
+            widths,
+            groups=self.groups[rows],
+            balance=balance,
         )
 
 
-def read_signals(small: Frozen, strong: Frozen, scratch: float, seed: int, *, whole: bool) -> Signals:
-    """With `whole`, the strong net's features of all the images are needed anyway."""
+def read_signals(nets: Sequence[Frozen], scratch: float, seed: int, *, whole: bool) -> Signals:
+    """`nets` are the ladder's. With `whole`, the strong net's features of all images are needed anyway."""
+    small, untuned, strong = nets
     data, random = small.data, np.random.default_rng(seed)
     learnable = np.flatnonzero(data.train.class_counts[data.test.labels])
     labels, test_labels = torch.from_numpy(data.train.labels), torch.from_numpy(data.test.labels[learnable])
     test = small.test[learnable]
 
     def tested(head: Head) -> float:
-        return _smooth_accuracy(head.logits(test[:, : head.weight.shape[1]]), test_labels)
+        return _smooth_accuracy(head.logits(test), test_labels)
 
     order = torch.from_numpy(random.permutation(len(labels)))
     order = order[labels[order].argsort(stable=True)]
@@ -97,14 +100,16 @@ def read_signals(small: Frozen, strong: Frozen, scratch: float, seed: int, *, wh
     sample_labels = torch.from_numpy(
         np.unique(np.r_[parts[0].labels, parts[1].labels], return_inverse=True)[1]
     )
+    known, unseen = sample_labels.split([len(in_train), len(in_test)])
     groups = torch.cat([small.groups[in_train], -1 - torch.arange(len(in_test))])
 
-    def on_sample(frozen: Frozen, features: Sequence[Tensor]) -> float:
-        classes = int(sample_labels.max()) + 1
-        head = solve(
-            torch.cat(list(features)), sample_labels, classes, frozen.loaded[0].widths, groups=groups
-        )
-        return _smooth_accuracy(head.left_out, sample_labels[head.scored])
+    def solved_on(frozen: Frozen, features: Tensor) -> Head:
+        """On as many of the sample's images as there are features for. The training images come first."""
+        rows, classes = slice(len(features)), int(sample_labels.max()) + 1
+        return solve(features, sample_labels[rows], classes, frozen.loaded[0].widths, groups=groups[rows])
+
+    features = (strong.train[in_train], strong.test[in_test]) if whole else tuple(map(strong.embed, parts))
+    strong_head, pooled = solved_on(strong, features[0]), solved_on(strong, torch.cat(features))
 
     head, rejudged = small.head, labels[small.head.scored]
     # Left out, the only image of a class is always taken for a wrong label.
@@ -120,12 +125,12 @@ def read_signals(small: Frozen, strong: Frozen, scratch: float, seed: int, *, wh
         quarter_left_out=fmean(
             _smooth_accuracy(each.left_out, labels[rows][each.scored]) for rows, each in quarters
         ),
-        last_layer=tested(small.solved(blocks=1)),
-        sample=on_sample(small, (small.train[in_train], small.test[in_test])),
-        strong_sample=on_sample(
-            strong,
-            (strong.train[in_train], strong.test[in_test]) if whole else list(map(strong.embed, parts)),
-        ),
+        untuned=_smooth_accuracy(untuned.head.logits(untuned.test[learnable]), test_labels),
+        sample=_smooth_accuracy(solved_on(small, small.train[in_train]).logits(small.test[in_test]), unseen),
+        strong_sample=_smooth_accuracy(strong_head.logits(features[1]), unseen),
+        strong_left_out=_smooth_accuracy(strong_head.left_out, known[strong_head.scored]),
+        strong_pooled=_smooth_accuracy(pooled.left_out, sample_labels[pooled.scored]),
+        pooling=len(sample_labels) / len(known),
         scratch=scratch,
         wrong_labels=Noise.of(logits.numpy(), torch.cat([rejudged[fair], test_labels]).numpy()).wrong,
     )

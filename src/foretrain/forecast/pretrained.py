@@ -1,6 +1,5 @@
 """The study of pretrained nets: each option of the ladder, measured if that is cheap and else forecast."""
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,14 +8,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from foretrain.core.errors import DownloadError
 from foretrain.core.progress import Progress
 from foretrain.core.result import Finding, Interval
 from foretrain.data.dataset import Dataset
 from foretrain.data.holdout import together
 from foretrain.data.leaks import without_leaks
 from foretrain.data.sampling import sampled
-from foretrain.engine.devices import pick_device, seeded
+from foretrain.engine.devices import pick_device
 from foretrain.engine.recipes import FEWEST_TO_FINE_TUNE, FINE_TUNE, default_steps
 from foretrain.forecast import calibration
 from foretrain.forecast.advice import Opinions, advise
@@ -41,19 +39,18 @@ def study_pretrained(
     given: Dataset, scratch: Study, request: Request, cache: bool, progress: Progress
 ) -> Study:
     whole = without_leaks(given, keep=request.keep_leaked, seed=request.seed, progress=progress)[0]
-    small, strong = frozen_nets(whole, request, cache, progress)
+    ladder = small, _, strong = frozen_nets(whole, request, cache, progress)
     data, transfer = small.data, shipped()
     generous = request.effort == "thorough" or small.device.type == "cuda"
     few = len(data.train.labels) + len(data.test.labels) <= _FEW_IMAGES
     measured = [small, strong] if generous or few else [small]
-    signals = signals_of(small, strong, scratch, request.seed, whole=strong in measured)
+    signals = signals_of(ladder, scratch, request.seed, whole=strong in measured)
 
     found = {frozen.rung: _measure(frozen, request.balance) for frozen in measured}
     is_whole = len(data.train.labels) == whole.train.total
     tuning = whole.train.total >= FEWEST_TO_FINE_TUNE
     if tuning and generous and whole.train.total <= _MOST_TUNED:
-        with suppress(DownloadError):  # of its weights, and then it is forecast
-            found[TUNED] = _fine_tune(data, request, Fitter(request.device, cache, progress))
+        found[TUNED] = _fine_tune(data, request, Fitter(request.device, cache, progress))
     most, decisive = ceilings(data.train, data.test), deciding(request.balance)
     plain = _measure(small, False)["accuracy"].value
     forecasts = {
@@ -83,15 +80,12 @@ def study_pretrained(
     advice = (
         vars(_advice(whole, strongest, request, progress)) if accuracy.value >= scratch.probe_accuracy else {}
     )
-    nets: dict[Rung, nn.Module] = {frozen.rung: frozen.loaded[0] for frozen in (small, strong)}
-    if tuning:
-        with seeded(0, torch.device("cpu")):
-            nets[TUNED] = TUNED.net.build(len(data.classes))
+    nets = {frozen.rung: frozen.loaded[0] for frozen in ladder if tuning or frozen.rung != TUNED}
     doubts = transfer.tuned.range_findings(tuned_evidence(signals), "the forecast of pretrained nets")
     if not is_whole:
         message = (
             f"The pretrained nets were run on {signals.n_train:,} of the {whole.train.total:,} training "
-            "images, and their learning curve carries the figures to all of them."
+            "images. The figures for all of them are extrapolated from the learning curve."
         )
         doubts = [Finding(message, "Go by the intervals, and not by the single figures.", warning=True)]
     return replace(
@@ -110,26 +104,27 @@ def study_pretrained(
 
 
 def frozen_nets(whole: Dataset, request: Request, cache: bool, progress: Progress) -> list[Frozen]:
-    """The small one and the strong one, on a sample of a large dataset."""
+    """Those of the ladder, on a sample of a large dataset."""
     random = np.random.default_rng(request.seed)
     data = replace(
         whole, train=sampled(whole.train, _MOST_TRAIN, random), test=sampled(whole.test, _MOST_TEST, random)
     )
     groups = torch.from_numpy(together(data.train, progress))
     return [
-        Frozen(rung, data, groups, pick_device(request.device), cache, progress) for rung in (SMALL, STRONG)
+        Frozen(rung, data, groups, pick_device(request.device), cache, progress)
+        for rung in (SMALL, TUNED, STRONG)
     ]
 
 
-def signals_of(small: Frozen, strong: Frozen, scratch: Study, seed: int, *, whole: bool = False) -> Signals:
-    data = small.data
+def signals_of(ladder: list[Frozen], scratch: Study, seed: int, *, whole: bool = False) -> Signals:
+    data = ladder[0].data
     share = ceilings(data.train, data.test)["accuracy"]
     # What deep nets would reach from scratch on the sample.
     factor, rate = len(data.train.labels) / data.train.total, calibration.shipped().growth.rate.value
     sampled_scratch = calibration.grown(
         min(1.0, scratch.accuracy.value / share), scratch.majority_rate / share, factor, rate
     )
-    return read_signals(small, strong, max(0.0, sampled_scratch), seed, whole=whole)
+    return read_signals(ladder, max(0.0, sampled_scratch), seed, whole=whole)
 
 
 def _measure(frozen: Frozen, balance: bool) -> Scores:

@@ -28,41 +28,47 @@ class Signals:
     left_out: float  # on each training image, by the head solved without it
     quarter_tested: float  # the same two, by heads solved on a quarter of the training images
     quarter_left_out: float
-    last_layer: float  # tested, by a head on the last layer alone
-    sample: float  # left out, among a few hundred training and test images
+    untuned: float  # tested, of the net to be fine-tuned while it is still frozen
+    sample: float  # tested on a sample of the test images, by a head on a sample of the training images
     strong_sample: float  # the same, of the strong net
+    strong_left_out: float  # of the strong net, among that sample's training images
+    strong_pooled: float  # the same among all the sample's images,
+    pooling: float  # which are so many times more
     scratch: float  # the forecast for deep nets from scratch
     wrong_labels: float  # their estimated share
 
 
 def strong_evidence(signals: Signals) -> Evidence:
-    """The strong net keeps its lead on the sample, but less where the test images differ from train."""
-    level = logit(signals.tested)
-    features = {"shift": logit(signals.left_out) - level, "last layer": logit(signals.last_layer) - level}
-    return _evidence(signals, level, {"lead": _lead(signals), **features})
+    """The strong net keeps most of the lead that it has on the sample."""
+    lead = logit(signals.strong_sample) - logit(signals.sample)
+    return _evidence(signals, logit(signals.tested), {"lead": lead})
 
 
 def tuned_evidence(signals: Signals) -> Evidence:
-    """Fine-tuning gains most where a better net does, and where training from scratch does well."""
-    level = logit(signals.tested)
+    """Fine-tuning gains most on many images and classes, and where training from scratch does well."""
+    level = logit(signals.untuned)
     scratch = logit(signals.scratch) - level
-    features = {"scratch": scratch, "scratch ahead": max(0.0, scratch), "size": math.log(signals.n_train)}
-    evidence = _evidence(signals, level, {"lead": _lead(signals), **features})
+    features = {
+        "scratch": scratch,
+        "scratch ahead": max(0.0, scratch),
+        "size": math.log(signals.n_train),
+        "classes": math.log(signals.classes),
+    }
+    evidence = _evidence(signals, level, features)
     return replace(evidence, doubts=evidence.doubts | {"scratch ahead": features["scratch ahead"]})
 
 
 def growth_evidence(signals: Signals, now: float, method: str) -> Evidence:
     """For four times the data, from what the last such step gained."""
+    doublings = max(1.0, math.log2(signals.pooling))
     features = {
         "tested gain": logit(signals.tested) - logit(signals.quarter_tested),
         "left-out gain": logit(signals.left_out) - logit(signals.quarter_left_out),
+        "strong gain": (logit(signals.strong_pooled) - logit(signals.strong_left_out)) / doublings,
+        "size": math.log(signals.n_train),
         "fine-tuned": float(method == "fine-tune"),
     }
     return _evidence(signals, logit(now), features)
-
-
-def _lead(signals: Signals) -> float:
-    return logit(signals.strong_sample) - logit(signals.sample)
 
 
 def _evidence(signals: Signals, level: float, features: dict[str, float]) -> Evidence:
