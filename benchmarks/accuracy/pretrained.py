@@ -62,15 +62,14 @@ def frozen(folder: Path, seed: int) -> dict[str, float]:
     from sklearn.preprocessing import StandardScaler
 
     from foretrain.engine.batches import Standardisation, Standardiser
-    from foretrain.engine.features import features_of
+    from foretrain.engine.features import Extractor
 
     data = foretrain.load(folder)
     model = foretrain.train(data, NETS["frozen"], method="frozen", forecast=False, device="cpu").model
     net, statistics = model.net, Standardisation(model.card.mean, model.card.deviation)
     standardise = Standardiser(statistics, torch.device("cpu"), model.side, precise=True)
     train, test = (
-        features_of(net, split.pixels(model.side), standardise, cache=True)
-        for split in (data.train, data.test)
+        Extractor(net, standardise, cache=True)(split.pixels(model.side)) for split in (data.train, data.test)
     )
     confidence, predictions = net.head(test).detach().softmax(1).max(1)
     last = slice(net.widths[0])

@@ -17,7 +17,7 @@ from benchmarks.speed.cases import Case, command, timed
 from benchmarks.speed.data import repeated_photos
 from foretrain.data.images.preprocessing import Preprocessing
 from foretrain.data.unlabelled import load_unlabelled
-from foretrain.engine.features import features_of
+from foretrain.engine.features import Extractor
 from foretrain.forecast.ladder import LADDER, Rung
 from foretrain.nets.pretrained import create_backbone, published_weights
 from foretrain.runs.fit import pretrained_on
@@ -58,6 +58,7 @@ def cases(shared: Path, scratch: Path) -> Iterator[Case]:
 def _features(rung: Rung, folder: Path, count: int) -> Case:
     """From the files to the features, with both nets loaded. Ours also reads every depth of the net."""
     net, standardise = pretrained_on(torch.device("cpu"), rung.net, 2)
+    extractor = Extractor(net, standardise, cache=False)
     stock = create_backbone(rung.net.model, rung.net.side, published_weights(rung.net.model))
     stock.to(memory_format=torch.channels_last)
     size = {"input_size": (3, rung.net.side, rung.net.side), "crop_pct": 1.0}
@@ -65,7 +66,7 @@ def _features(rung: Rung, folder: Path, count: int) -> Case:
 
     def ours() -> None:
         batches = load_unlabelled(folder, side=net.side, preprocessing=Preprocessing())
-        features_of(net, np.concatenate([batch.images for batch in batches]), standardise, cache=False)
+        extractor(np.concatenate([batch.images for batch in batches]))
 
     @torch.inference_mode()
     def peer() -> None:
@@ -74,7 +75,7 @@ def _features(rung: Rung, folder: Path, count: int) -> Case:
 
     repeats = 3 if count * rung.macs < 3e11 else 1
     return Case(
-        f"`features_of()`, {rung.title}",
+        f"frozen features in Python, `{rung.net.name}`",
         f"{count:,} photos",
         timed(ours, repeats=repeats),
         "timm with ImageFolder and a DataLoader",

@@ -135,7 +135,10 @@ def test_the_listed_sizes_are_the_nets_own(rung):
 @settings(max_examples=100, derandomize=True, deadline=None)
 @given(st.lists(st.floats(0, 1), min_size=11, max_size=11), st.floats(0, 0.9), st.integers(1, 5000))
 def test_intervals_are_ordered_and_growth_stops_at_the_right_labels(shares, wrong, count):
-    signals, shipped = transfer.Signals(count, count, 5, *shares[:9], 2.0, shares[9], wrong), transfer.shipped()
+    signals, shipped = (
+        transfer.Signals(count, count, 5, *shares[:9], 2.0, shares[9], wrong),
+        transfer.shipped(),
+    )
     now = wilson(shares[10], count)
     grown = [shipped.grown(now, signals, "frozen", factor) for factor in (1, 2, 4, 16)]
     forecasts = [

@@ -4,15 +4,20 @@ import ctypes
 import platform
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 
 from foretrain.core.errors import InputError
 
+Batch = TypeVar("Batch")
+
+_MOST_WORKERS = 4  # more would queue for Python's lock
 _ALWAYS_FREE = _KEPT_BYTES = 2**29
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 _SMALLER = "Choose a smaller net or image size, or a machine with more memory."
@@ -113,6 +118,37 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 def mixed_precision(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     # A cast cached outside a CUDA graph would go stale inside it.
     return torch.autocast(device.type, torch.bfloat16, enabled=dtype is torch.bfloat16, cache_enabled=False)
+
+
+def side_by_side(
+    work: Callable[[Batch], torch.Tensor], batches: Iterable[Batch], count: int
+) -> list[torch.Tensor]:
+    """`work` on `count` batches, a few at once on a share of the CPU's threads each.
+
+    The layers of a small net are too short for many threads to share.
+    """
+    threads = torch.get_num_threads()
+    workers = min(threads, count // 2, _MOST_WORKERS)
+    if workers < 2:
+        return list(map(work, batches))
+    results: list[Future[torch.Tensor]] = []
+    with limited_threads(threads // workers), ThreadPoolExecutor(workers) as pool:
+        for batch in batches:
+            if len(results) >= 2 * workers:
+                results[-2 * workers].result()  # few batches wait in memory, or delay Ctrl-C
+            results.append(pool.submit(work, batch))
+    return [result.result() for result in results]
+
+
+@contextmanager
+def limited_threads(count: int) -> Iterator[None]:
+    """For this thread, and for those that first use torch inside the block."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def captured(work: Callable[[], None], device: torch.device) -> torch.cuda.CUDAGraph:

@@ -4,6 +4,8 @@ import sqlite3
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -36,29 +38,36 @@ FROM pragma_page_count, pragma_freelist_count, pragma_page_size
 """
 
 
-def features_of(
-    net: Classifier,
-    images: Images,
-    standardise: Standardiser,
-    *,
-    cache: bool,
-    progress: Progress = silent,
-    stage: str = "Computing features",
-) -> Tensor:
-    """(N, width), on the CPU. Each chunk is cached as it ends, so a stopped pass resumes."""
-    extractor = for_inference(_Features(net), net.side)
-    features = np.empty((len(images), sum(net.widths)), np.float32)
-    net_key = _digest(net, standardise) if cache else b""
-    for start in range(0, len(images), _CHUNK_IMAGES):
-        chunk, rows = images[start : start + _CHUNK_IMAGES], features[start : start + _CHUNK_IMAGES]
-        keys = [net_key + xxhash.xxh3_128_digest(image) for image in chunk] if cache else []
-        missing = np.setdiff1d(np.arange(len(chunk)), _read(keys, rows) if cache else [])
-        if len(missing):
-            rows[missing] = outputs(extractor, chunk[missing], standardise).cpu().numpy()
-            if cache:
-                _write((keys[row], rows[row]) for row in missing)
-        progress(stage, start + len(chunk), len(images))
-    return torch.from_numpy(features)
+@dataclass(frozen=True, eq=False)
+class Extractor:
+    """The backbone must not change after the first call."""
+
+    net: Classifier
+    standardise: Standardiser
+    cache: bool
+    progress: Progress = silent
+
+    def __call__(self, images: Images, stage: str = "Computing features") -> Tensor:
+        """(N, width), on the CPU. Each chunk is cached as it ends, so a stopped pass resumes."""
+        features = np.empty((len(images), sum(self.net.widths)), np.float32)
+        for start in range(0, len(images), _CHUNK_IMAGES):
+            chunk, rows = images[start : start + _CHUNK_IMAGES], features[start : start + _CHUNK_IMAGES]
+            keys = [self._key + xxhash.xxh3_128_digest(image) for image in chunk] if self.cache else []
+            missing = np.setdiff1d(np.arange(len(chunk)), _read(keys, rows) if self.cache else [])
+            if len(missing):
+                rows[missing] = outputs(self.module, chunk[missing], self.standardise).cpu().numpy()
+                if self.cache:
+                    _write((keys[row], rows[row]) for row in missing)
+            self.progress(stage, start + len(chunk), len(images))
+        return torch.from_numpy(features)
+
+    @cached_property
+    def module(self) -> torch.nn.Module:
+        return for_inference(_Features(self.net), self.net.side)
+
+    @cached_property
+    def _key(self) -> bytes:
+        return _digest(self.net, self.standardise)
 
 
 class _Features(torch.nn.Module):

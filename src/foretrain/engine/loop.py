@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from foretrain.core.progress import Progress, silent
 from foretrain.engine.batches import Crops, Examples, Shifts, Standardiser, draw_samples, on_device
-from foretrain.engine.devices import captured, mixed_precision, seeded
+from foretrain.engine.devices import captured, mixed_precision, seeded, side_by_side
 from foretrain.engine.kernels.fused import fused_forward
 from foretrain.engine.kernels.narrow_norm import with_narrow_norms
 from foretrain.engine.optimiser import Weights, initialise
@@ -200,22 +200,23 @@ def _paces(recipe: Recipe, steps: int) -> Tensor:
     return torch.from_numpy(shares).float()
 
 
-@torch.no_grad()
 def outputs(net: nn.Module, images: Images | Tensor, standardise: Standardiser) -> Tensor:
     """The float32 outputs for uint8 images (N, side, side, 3), on the device. Leaves the net in eval mode."""
     device = standardise.device
     batch = batch_size(device, standardise.side)
     net.eval()
+
+    @torch.no_grad()
+    def forward(pixels: NDArray[np.uint8] | Tensor) -> Tensor:
+        with mixed_precision(device, standardise.dtype):
+            return net(standardise(on_device(pixels, device)))
+
+    batches = (images[start : start + batch] for start in range(0, len(images), batch))
+    if device.type == "cpu":
+        return torch.cat(side_by_side(forward, batches, -(-len(images) // batch))).float()
     # By default cuDNN rounds float32 inputs to ten bits.
-    exact = (
-        torch.backends.cudnn.flags(enabled=True, allow_tf32=False) if device.type == "cuda" else nullcontext()
-    )
-    with mixed_precision(device, standardise.dtype), exact:
-        parts = [
-            net(standardise(on_device(images[start : start + batch], device)))
-            for start in range(0, len(images), batch)
-        ]
-    return torch.cat(parts).float()
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        return torch.cat(list(map(forward, batches))).float()
 
 
 def batch_size(device: torch.device, side: int) -> int:

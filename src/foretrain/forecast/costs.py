@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from foretrain.engine.batches import Standardisation, Standardiser
+from foretrain.engine.devices import limited_threads
 from foretrain.engine.loop import batch_size, outputs
 
 TRAINING_COST = 3.0  # of a sample in a training step, in forward passes
@@ -17,16 +18,12 @@ _LATENCY_SECONDS, _LATENCY_RUNS = 0.1, range(2, 20)
 
 def latency_ms(net: nn.Module, side: int) -> float:
     """For one image on one thread, at best. The net is on the CPU."""
-    threads = torch.get_num_threads()
     times: list[float] = []
-    torch.set_num_threads(1)
-    try:
+    with limited_threads(1):
         while len(times) < _LATENCY_RUNS.start or (
             len(times) < _LATENCY_RUNS.stop and sum(times) < _LATENCY_SECONDS
         ):
             times.append(_seconds(net, side, 1, torch.device("cpu"), precise=True))
-    finally:
-        torch.set_num_threads(threads)
     return round(1000 * min(times), 2)
 
 

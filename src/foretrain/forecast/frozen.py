@@ -13,14 +13,12 @@ from torch import Tensor
 from foretrain.core.progress import Progress
 from foretrain.data.dataset import Dataset, Split
 from foretrain.data.sampling import draw, quotas
-from foretrain.engine.batches import Standardiser
-from foretrain.engine.features import features_of
+from foretrain.engine.features import Extractor
 from foretrain.engine.head import Head, solve
 from foretrain.engine.spill import images_at
 from foretrain.forecast.ladder import Rung
 from foretrain.forecast.noise import Noise
 from foretrain.forecast.transfer import Signals
-from foretrain.nets.pretrained import Classifier
 from foretrain.runs.fit import pretrained_on
 
 SAMPLE = 400  # the images that the strong net sees when it is not measured
@@ -42,16 +40,17 @@ class Frozen:
     progress: Progress
 
     @cached_property
-    def loaded(self) -> tuple[Classifier, Standardiser]:
-        return pretrained_on(self.device, self.rung.net, len(self.data.classes))
+    def extractor(self) -> Extractor:
+        net, standardise = pretrained_on(self.device, self.rung.net, len(self.data.classes))
+        return Extractor(net, standardise, self.cache, self.progress)
+
+    @property
+    def widths(self) -> list[int]:
+        return self.extractor.net.widths
 
     def embed(self, split: Split) -> Tensor:
-        net, standardise = self.loaded
-        images, stage = (
-            images_at(split, net.side, self.progress),
-            f"Running {self.rung.title}",
-        )
-        return features_of(net, images, standardise, cache=self.cache, progress=self.progress, stage=stage)
+        images = images_at(split, self.rung.net.side, self.progress)
+        return self.extractor(images, f"Running {self.rung.title}")
 
     @cached_property
     def train(self) -> Tensor:
@@ -67,14 +66,9 @@ class Frozen:
 
     def solved(self, rows: Tensor | slice = slice(None), *, balance: bool = False) -> Head:
         """On some training rows."""
-        labels, widths = torch.from_numpy(self.data.train.labels)[rows], self.loaded[0].widths
+        labels, classes = torch.from_numpy(self.data.train.labels)[rows], len(self.data.classes)
         return solve(
-            self.train[rows],
-            labels,
-            len(self.data.classes),
-            widths,
-            groups=self.groups[rows],
-            balance=balance,
+            self.train[rows], labels, classes, self.widths, groups=self.groups[rows], balance=balance
         )
 
 
@@ -106,7 +100,7 @@ def read_signals(nets: Sequence[Frozen], scratch: float, seed: int, *, whole: bo
     def solved_on(frozen: Frozen, features: Tensor) -> Head:
         """On as many of the sample's images as there are features for. The training images come first."""
         rows, classes = slice(len(features)), int(sample_labels.max()) + 1
-        return solve(features, sample_labels[rows], classes, frozen.loaded[0].widths, groups=groups[rows])
+        return solve(features, sample_labels[rows], classes, frozen.widths, groups=groups[rows])
 
     features = (strong.train[in_train], strong.test[in_test]) if whole else tuple(map(strong.embed, parts))
     strong_head, pooled = solved_on(strong, features[0]), solved_on(strong, torch.cat(features))

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 
 from foretrain.core.progress import Progress
 from foretrain.core.result import Finding, Interval
@@ -21,7 +20,7 @@ from foretrain.forecast.advice import Opinions, advise
 from foretrain.forecast.costs import latency_ms, seconds_an_image
 from foretrain.forecast.decision import outlook
 from foretrain.forecast.frozen import Frozen, read_signals
-from foretrain.forecast.ladder import SMALL, STRONG, TUNED, Rung
+from foretrain.forecast.ladder import SMALL, STRONG, TUNED
 from foretrain.forecast.results import Advice, Outlook, Pretrained, Request, Study
 from foretrain.forecast.scores import Scores, ceilings, deciding, grown_under, scores_like
 from foretrain.forecast.transfer import Signals, shipped, strong_evidence, tuned_evidence
@@ -58,7 +57,9 @@ def study_pretrained(
         TUNED: transfer.tuned.forecast(tuned_evidence(signals)),
     }
 
-    def outlook_of(rung: Rung, net: nn.Module) -> Outlook:
+    def outlook_of(frozen: Frozen) -> Outlook:
+        rung = frozen.rung
+
         def grow(now: Interval, factor: float) -> Interval:
             return transfer.grown(now, signals, rung.method, factor)
 
@@ -71,7 +72,7 @@ def study_pretrained(
         return outlook(
             partial(grown, decisive),
             **{score: grown(score, 1) for score in scores},
-            **_costs(rung, net, whole, small.device),
+            **_costs(frozen, whole),
             measured=rung in found and is_whole,
         )
 
@@ -80,7 +81,7 @@ def study_pretrained(
     advice = (
         vars(_advice(whole, strongest, request, progress)) if accuracy.value >= scratch.probe_accuracy else {}
     )
-    nets = {frozen.rung: frozen.loaded[0] for frozen in ladder if tuning or frozen.rung != TUNED}
+    nets = [frozen for frozen in ladder if tuning or frozen.rung != TUNED]
     doubts = transfer.tuned.range_findings(tuned_evidence(signals), "the forecast of pretrained nets")
     if not is_whole:
         message = (
@@ -91,7 +92,7 @@ def study_pretrained(
     return replace(
         scratch,
         **advice,
-        outlooks=[scratch.outlooks[0], *(outlook_of(rung, net) for rung, net in nets.items())],
+        outlooks=[scratch.outlooks[0], *map(outlook_of, nets)],
         pretrained=Pretrained(
             strongest.rung.net.model,
             strongest.rung.net.side,
@@ -138,18 +139,19 @@ def _fine_tune(data: Dataset, request: Request, fitter: Fitter) -> Scores:
         return accuracies(data.test.labels, fitted.predictions)
 
 
-def _costs(rung: Rung, net: nn.Module, data: Dataset, device: torch.device) -> dict[str, Any]:
-    side, sizes, n_train = rung.net.side, rung.sizes(len(data.classes)), data.train.total
-    net = net.to("cpu", memory_format=torch.channels_last)  # type: ignore[call-overload]
-    latency, passes = latency_ms(net, side), float(n_train + data.test.total)
+def _costs(frozen: Frozen, data: Dataset) -> dict[str, Any]:
+    rung, classes, n_train = frozen.rung, len(data.classes), data.train.total
+    timed = partial(seconds_an_image, side=rung.net.side, macs=rung.macs, device=frozen.device, precise=True)
+    seconds = (n_train + data.test.total) * timed(frozen.extractor.module)
     if rung.method == FINE_TUNE.method:
-        passes += _TUNING_COST * default_steps(FINE_TUNE, n_train, len(data.classes)) * FINE_TUNE.batch
+        samples = default_steps(FINE_TUNE, n_train, classes) * FINE_TUNE.batch
+        seconds += _TUNING_COST * samples * timed(frozen.extractor.net)
     return {
         "net": rung.net.name,
         "method": rung.method,
-        **sizes,
-        "latency_ms": latency,
-        "train_seconds": round(passes * seconds_an_image(net, side, rung.macs, device, precise=True), 1),
+        **rung.sizes(classes),
+        "latency_ms": latency_ms(frozen.extractor.net.cpu(), rung.net.side),
+        "train_seconds": round(seconds, 1),
         "licence": rung.licence,
         "download_mb": rung.download_mb,
     }

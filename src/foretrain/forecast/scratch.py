@@ -197,7 +197,7 @@ def _signal_findings(signals: Signals, forecast: float, request: Request) -> lis
         )
     elif forecast < signals.accuracy - 0.005:
         noisy = signals.wrong_labels >= 0.05
-        cause = "learn wrong labels by heart" if noisy else "overfit more than it does on a dataset like this"
+        cause = "memorise unclear labels" if noisy else "overfit more than it does on a dataset like this"
         findings.append(
             Finding(
                 f"The forecast from scratch is under the probe's own accuracy, since deep nets {cause}.",

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -103,7 +102,7 @@ class Fitter:
 
     def _pretrained(self, data: Dataset, plan: Plan, device: torch.device) -> tuple[Training | None, _Finish]:
         """The head is solved after the steps of fine-tuning, of which a frozen net has none."""
-        from foretrain.engine.features import features_of  # timm is slow to import
+        from foretrain.engine.features import Extractor  # timm is slow to import
         from foretrain.engine.finetune import start_fine_tuning
 
         classes, side, recipe, labels = len(data.classes), plan.network.side, plan.settings, data.train.labels
@@ -111,14 +110,8 @@ class Fitter:
         images = images_at(data.train, side, self.progress)
 
         def finish() -> tuple[nn.Module, Standardiser, Tensor]:
-            cache = self.cache and not plan.steps
-            embed = partial(
-                features_of,
-                net.eval().requires_grad_(),
-                standardise=standardise,
-                cache=cache,
-                progress=self.progress,
-            )
+            net.eval().requires_grad_()
+            embed = Extractor(net, standardise, self.cache and not plan.steps, self.progress)
             head = solve(
                 embed(images),
                 torch.from_numpy(labels),

@@ -88,30 +88,31 @@ def _options(forecast: Forecast) -> Iterator[Block]:
         "Each option with its 90% interval. A filled point is measured, and an open one is forecast.",
         partial(charts.options, forecast),
     )
-    rows = [
+    rows = [  # few and short cells, so that only the names wrap in 80 columns
         (
-            charts.option_name(option),
-            str(option.score(balance)).replace("% to", " to"),
-            "measured" if option.measured else "forecast",
+            charts.option_name(option)
+            + (" (best)" if option == forecast.best else "" if goal.fits(option) else " (over limit)"),
+            f"{(score := option.score(balance)):.1%} {'measured' if option.measured else 'forecast'}",
+            f"{100 * score.low:.1f}-{score.high:.1%}",
             compact(option.macs),
             compact(option.params),
             f"{option.latency_ms:.{1 if option.latency_ms < 10 else 0}f} ms",
             duration(option.train_seconds),
-            "best" if option == forecast.best else "" if goal.fits(option) else "over limit",
         )
         for option in forecast.options
     ]
     measure = "balanced accuracy" if balance else "accuracy"
-    yield Table(("net", measure, "", "MACs", "params", "latency", "training", ""), rows)
+    yield Table(("net", measure, "interval", "MACs", "params", "latency", "training"), rows)
     weights = [
         f"{charts.short_net(option.net)} {option.download_mb:.0f} MB, {option.licence}"
         for option in forecast.options
         if option.licence
     ]
     yield Paragraph(
-        "The best option has the fewest multiply-adds (MACs) among those that fit your limits and are within "
-        "a point of the most accurate. Latency is for one image on one CPU thread. The probe is a tiny net "
-        "that trains in seconds." + (f" Weights to download: {'; '.join(weights)}." if weights else "")
+        "The intervals are 90% intervals. The best option has the fewest multiply-adds (MACs) among those "
+        "that fit your limits and are within a point of the most accurate. Latency is for one image on one "
+        "CPU thread. The probe is a tiny net that trains in seconds."
+        + (f" Weights to download: {'; '.join(weights)}." if weights else "")
     )
 
 
