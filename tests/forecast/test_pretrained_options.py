@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import timm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -20,7 +21,10 @@ from foretrain.nets.spec import Backbone
 
 @pytest.fixture
 def tiny_nets(monkeypatch, random_weights):
-    monkeypatch.setattr("foretrain.nets.pretrained._downloaded", random_weights)
+    monkeypatch.setattr(
+        "foretrain.nets.hub._downloaded",
+        lambda repository, _: random_weights(repository.removeprefix("timm/")),
+    )
     for name, side in ("SMALL", 32), ("TUNED", 40), ("STRONG", 48):
         rung = replace(getattr(ladder, name), net=Backbone("test_resnet.r160_in1k", side))
         monkeypatch.setattr(f"foretrain.forecast.pretrained.{name}", rung)
@@ -97,7 +101,7 @@ def test_without_weights_it_says_so_and_does_not_remember_that(command, photos, 
         raise DownloadError("Cannot download.")
 
     with monkeypatch.context() as patch:
-        patch.setattr("foretrain.nets.pretrained.published_weights", offline)
+        patch.setattr("foretrain.forecast.estimate.hub_weights", offline)
         code, out, error = command("estimate", photos)
         assert code == 0 and "cannot be downloaded" in error and "Only training from scratch" in out
         assert command("estimate", photos, "--pretrained")[0] == 2
@@ -129,6 +133,7 @@ def test_a_pickled_dataset_says_why_it_has_no_pretrained_option(photos):
 @pytest.mark.parametrize("rung", ladder.LADDER, ids=lambda rung: rung.title)
 def test_the_listed_sizes_are_the_nets_own(rung):
     sizes = rung.sizes(7)
+    assert timm.get_pretrained_cfg(rung.net.model).hf_hub_id == f"timm/{rung.net.model}"
     assert params_and_macs(rung.net.build(7), rung.net.side) == (sizes["params"], sizes["macs"])
 
 

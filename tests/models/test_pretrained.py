@@ -193,8 +193,8 @@ def test_weights_with_no_norm_statistics_are_refused(stripes, random_weights, tm
 
 
 def test_a_hub_that_never_answers_gives_one_message(command, tmp_path, monkeypatch):
-    monkeypatch.setattr("foretrain.nets.pretrained._downloaded", lambda name: None)
-    monkeypatch.setattr("foretrain.nets.pretrained._ANSWER_SECONDS", 0.2)
+    monkeypatch.setattr("foretrain.nets.hub._downloaded", lambda *_: None)
+    monkeypatch.setattr("foretrain.nets.hub._ANSWER_SECONDS", 0.2)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setattr(

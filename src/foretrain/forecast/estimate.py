@@ -18,6 +18,7 @@ from foretrain.forecast.decision import Goal, best_of, train_command, verdict_on
 from foretrain.forecast.efforts import EFFORTS, effort_named
 from foretrain.forecast.ladder import LEAST_SIDE, SMALL, STRONG, TUNED
 from foretrain.forecast.results import Comparison, Forecast, Request, Study
+from foretrain.nets.hub import hub_weights
 
 _MOST_TEST_IMAGES = 20_000
 
@@ -204,11 +205,9 @@ class Studier:
     @cached_property
     def _failed_download(self) -> DownloadError | None:
         self.progress("Fetching the pretrained weights", 0, 1)
-        from foretrain.nets.pretrained import published_weights
-
         try:
             for rung in SMALL, TUNED, STRONG:
-                published_weights(rung.net.model)
+                hub_weights(f"timm/{rung.net.model}")
         except DownloadError as error:
             if self.announce and not self.pretrained:
                 self.announce(

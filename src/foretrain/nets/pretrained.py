@@ -9,12 +9,12 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from foretrain.core.errors import DownloadError, InputError
+from foretrain.core.errors import InputError
 from foretrain.core.text import listed
+from foretrain.nets.hub import hub_weights
 
 _LARGEST_DEFAULT_SIDE = 224
 _RESIZABLE = "vit_", "deit", "eva", "beit", "swin"
-_ANSWER_SECONDS = 4
 _MOST_DEPTH_FEATURES = 9216  # solving the head takes time in the cube of their number
 _LEAST_VARIANCE = 1e-12  # keeps the gradient of a flat channel's deviation finite
 
@@ -171,35 +171,10 @@ def create_backbone(name: str, side: int, weights: Path | None = None, *, headle
 
 
 def published_weights(name: str) -> Path:
-    """The net's file in the Hugging Face cache. The network is used only if it is not there yet."""
-    import huggingface_hub as hub
-
-    if found := _downloaded(name):
-        return found
-    repository, file = _published_at(name)
-    try:
-        # The download alone would retry for minutes where nothing answers.
-        hub.get_hf_file_metadata(hub.hf_hub_url(repository, file), timeout=_ANSWER_SECONDS)
-        return Path(hub.hf_hub_download(repository, file, etag_timeout=_ANSWER_SECONDS))
-    except Exception as error:  # the Hub's client and its HTTP library share no narrower base
-        raise DownloadError(
-            f"Cannot download the weights of {name} ({type(error).__name__}). On a machine that reaches the "
-            f"Hugging Face Hub, run `hf download {repository} {file}`. Then copy its ~/.cache/huggingface "
-            "here, or give `train` that file with --weights."
-        ) from error
-
-
-def _published_at(name: str) -> tuple[str, str]:
     settings = _settings(name)
     is_open_clip = "open_clip" in (settings.hf_hub_filename or "")
-    return settings.hf_hub_id or f"timm/{name}", f"{'open_clip_' if is_open_clip else ''}model.safetensors"
-
-
-def _downloaded(name: str) -> Path | None:
-    from huggingface_hub import try_to_load_from_cache
-
-    found = try_to_load_from_cache(*_published_at(name))
-    return Path(found) if isinstance(found, str) else None
+    file = f"{'open_clip_' if is_open_clip else ''}model.safetensors"
+    return hub_weights(settings.hf_hub_id or f"timm/{name}", file)
 
 
 def _settings(name: str) -> Any:

@@ -42,9 +42,9 @@ def for_inference(net: Module, side: int) -> Module:
         hook.remove()
     for layer, shape in shapes.items():
         # Only `forward` is replaced, since some of timm's blocks read a layer's weights.
-        layer.forward = _packed(layer, shape, _activation(fused.get(layer)) or "none")  # type: ignore[method-assign]
+        layer.forward = _packed(layer, shape, _activation(fused.get(layer)) or "none")
     for activation in fused.values():
-        activation.forward = nn.Identity().forward  # type: ignore[method-assign]
+        activation.forward = nn.Identity().forward
     return checked(copy, net, side, tolerance=1e-4)
 
 
