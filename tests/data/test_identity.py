@@ -71,6 +71,15 @@ def test_images_that_hugging_face_cells_name_by_path_count(tmp_path, given, endi
     assert fingerprint(source) != before
 
 
+def test_a_path_after_many_embedded_images_counts(tmp_path):
+    write(tmp_path, paths("images"))
+    cells = [{"bytes": b"image", "path": None}] * 300 + [{"bytes": None, "path": "images/3.png"}]
+    parquet.write_table(pa.table({"image": cells}), table := tmp_path / "train.parquet", row_group_size=100)
+    before = fingerprint(table)
+    overwrite_in_disguise(tmp_path / "images/3.png")
+    assert fingerprint(table) != before
+
+
 def test_the_labels_beside_an_idx_file_count(tmp_path):
     write(tmp_path, {"train-images-idx3-ubyte": "ab", "train-labels-idx1-ubyte": "cd"})
     before = fingerprint(tmp_path / "train-images-idx3-ubyte")

@@ -14,7 +14,7 @@ from PIL import Image
 import foretrain
 from foretrain.core.errors import DownloadError
 from foretrain.core.result import wilson
-from foretrain.forecast import ladder, transfer
+from foretrain.forecast import frozen, ladder, transfer
 from foretrain.nets.build import params_and_macs
 from foretrain.nets.spec import Backbone
 
@@ -115,6 +115,13 @@ def test_a_handful_of_images_and_a_class_in_test_only_work(tiny_nets):
     assert all(
         more.accuracy.value <= 2 / 3 + 1e-9 for option in forecast.options for more in option.more_data
     )
+
+
+def test_the_strong_nets_sample_keeps_classes_that_have_no_test_image():
+    images = np.random.default_rng(0).integers(256, size=(50, 8, 8, 3), dtype="u1")
+    data = foretrain.load((images[:40], np.arange(40) % 4, images[40:], [1] * 10))
+    in_train, in_test = frozen._sample(data, np.arange(10), np.random.default_rng(0))
+    assert set(data.train.labels[in_train]) == {0, 1, 2, 3} and len(in_test) == 10
 
 
 def test_a_perfect_net_beside_a_class_in_test_only_stays_at_its_ceiling(tiny_nets):

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from foretrain.core.progress import Progress, silent
 from foretrain.engine.batches import on_device
-from foretrain.engine.devices import fast_dtype, pick_device
+from foretrain.engine.devices import channels_last, fast_dtype, pick_device
 from foretrain.engine.kernels.folding import folded
 from foretrain.engine.kernels.packing import for_inference
 from foretrain.engine.loop import batch_size
@@ -36,8 +36,7 @@ class Embedder:
         whole = create_backbone(name, side, published_weights(name), headless=False)
         names, children = zip(*whole.named_children(), strict=True)
         net = folded(nn.Sequential(*children[: names.index(until) + 1]), side)  # before any rounding
-        net.to(self.device, self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._net = for_inference(net, side)
+        self._net = for_inference(channels_last(net, self.device).to(self._dtype), side)
 
     @torch.inference_mode()
     def __call__(self, images: NDArray[np.uint8], progress: Progress = silent) -> NDArray[np.float32]:

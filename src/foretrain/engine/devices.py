@@ -3,6 +3,7 @@
 import ctypes
 import platform
 import re
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,8 +17,10 @@ import torch
 from foretrain.core.errors import InputError
 
 Batch = TypeVar("Batch")
+Module = TypeVar("Module", bound=torch.nn.Module)
 
-_MOST_WORKERS = 4  # more would queue for Python's lock
+_MOST_WORKERS = 5  # more would queue for Python's lock
+_SETTING_THREADS = threading.RLock()  # or one caller would take another's limit for the usual number
 _ALWAYS_FREE = _KEPT_BYTES = 2**29
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 _SMALLER = "Choose a smaller net or image size, or a machine with more memory."
@@ -115,6 +118,14 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def channels_last(net: Module, device: torch.device) -> Module:
+    """Moves the net. `Module.to` would refuse the layout for one that also has a 3-D conv."""
+    for tensor in *net.to(device).parameters(), *net.buffers():
+        if tensor.ndim == 4:
+            tensor.data = tensor.data.to(memory_format=torch.channels_last)
+    return net
+
+
 def mixed_precision(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     # A cast cached outside a CUDA graph would go stale inside it.
     return torch.autocast(device.type, torch.bfloat16, enabled=dtype is torch.bfloat16, cache_enabled=False)
@@ -127,8 +138,10 @@ def side_by_side(
 
     The layers of a small net are too short for many threads to share.
     """
-    threads = torch.get_num_threads()
-    workers = min(threads, count // 2, _MOST_WORKERS)
+    with _SETTING_THREADS:
+        threads = torch.get_num_threads()
+    most = max(1, min(count // 2, _MOST_WORKERS))
+    workers = max(number for number in range(1, most + 1) if threads % number == 0)
     if workers < 2:
         return list(map(work, batches))
     results: list[Future[torch.Tensor]] = []
@@ -143,12 +156,13 @@ def side_by_side(
 @contextmanager
 def limited_threads(count: int) -> Iterator[None]:
     """For this thread, and for those that first use torch inside the block."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+    with _SETTING_THREADS:
+        before = torch.get_num_threads()
+        torch.set_num_threads(count)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)
 
 
 def captured(work: Callable[[], None], device: torch.device) -> torch.cuda.CUDAGraph:

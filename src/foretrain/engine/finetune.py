@@ -97,6 +97,8 @@ def _freeze(net: Classifier) -> None:
             parameter for parameter, found in zip(parameters, gradients, strict=True) if found is not None
         }
 
+    with torch.no_grad():
+        backbone(blank)  # some timm nets cache tensors on a first pass, which must hold no graph
     hooks = [layer.register_forward_pre_hook(note) for layer in layers]
     trained = before(backbone(blank))
     for hook in hooks:

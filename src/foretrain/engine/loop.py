@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from foretrain.core.overrides import overridden
 from foretrain.core.progress import Progress, silent
 from foretrain.engine.batches import Crops, Examples, Shifts, Standardiser, draw_samples, on_device
-from foretrain.engine.devices import captured, mixed_precision, seeded, side_by_side
+from foretrain.engine.devices import captured, channels_last, mixed_precision, seeded, side_by_side
 from foretrain.engine.kernels.fused import fused_forward
 from foretrain.engine.kernels.narrow_norm import with_narrow_norms
 from foretrain.engine.optimiser import Weights, initialise
@@ -50,7 +51,7 @@ class Training:
         with seeded(seed, device):
             self.net = make_net()
             initialise(self.net, recipe)
-        self.net.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        channels_last(self.net, device)
         self._weights = Weights(self.net, recipe)
         self._tuned = steps * recipe.batch >= _SAMPLES_WORTH_TUNING if fused is None else fused
         self._forward: Callable[[Tensor], Tensor] = self.net
@@ -139,7 +140,7 @@ class Training:
                 self._step()  # a graph cannot hold every timm net, since some wait for the host
             elif self._graph is None:
                 # An ordinary first step lets cuDNN pick its kernels: by trial, if the run is long.
-                with torch.backends.cudnn.flags(enabled=True, benchmark=self._tuned):
+                with overridden(torch.backends.cudnn, "benchmark", self._tuned):
                     self._step()
                 self._graph = captured(self._step, self.device)
             else:
@@ -209,13 +210,15 @@ def outputs(net: nn.Module, images: Images | Tensor, standardise: Standardiser) 
     @torch.no_grad()
     def forward(pixels: NDArray[np.uint8] | Tensor) -> Tensor:
         with mixed_precision(device, standardise.dtype):
-            return net(standardise(on_device(pixels, device)))
+            return net(
+                standardise(on_device(pixels, device))
+            ).clone()  # a view would keep all of a ViT's tokens
 
     batches = (images[start : start + batch] for start in range(0, len(images), batch))
     if device.type == "cpu":
         return torch.cat(side_by_side(forward, batches, -(-len(images) // batch))).float()
     # By default cuDNN rounds float32 inputs to ten bits.
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+    with overridden(torch.backends.cudnn.conv, "fp32_precision", "ieee"):
         return torch.cat(list(map(forward, batches))).float()
 
 

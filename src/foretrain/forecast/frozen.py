@@ -138,6 +138,9 @@ def _sample(
     if len(classes) > _MANY_CLASSES:
         size = len(data.train.labels) + len(learnable)
         classes = random.permutation(classes)[: max(_SAMPLED_CLASSES, SAMPLE * len(classes) // size)]
+    else:  # classes with no test image still make the others harder to tell
+        untested = np.setdiff1d(data.train.labels, classes)
+        classes = np.r_[classes, untested[: max(0, _SAMPLED_CLASSES - len(classes))]]
     train, test = (np.flatnonzero(np.isin(split.labels, classes)) for split in (data.train, data.test))
     from_train = min(len(train), SAMPLE - min(len(test), SAMPLE // 2))
     return [

@@ -17,7 +17,7 @@ from foretrain.core.text import counted
 from foretrain.data.dataset import Dataset, Split
 from foretrain.data.leaks import without_leaks
 from foretrain.data.sampling import spread_rows
-from foretrain.engine.devices import pick_device, seeded
+from foretrain.engine.devices import channels_last, pick_device, seeded
 from foretrain.engine.loop import Training
 from foretrain.engine.recipes import LONG, reference_steps
 from foretrain.forecast.advice import MOST_SEARCHED, Opinions, advise
@@ -136,7 +136,7 @@ def _long_run(
     """One of the deep nets that the probe forecasts, trained as long as they were."""
     net, classes = Named(LONG_NET), len(data.classes)
     with seeded(0, torch.device("cpu")):
-        module = net.build(classes).to(memory_format=torch.channels_last)
+        module = channels_last(net.build(classes), torch.device("cpu"))
     costs = _costs(net, module, classes)
     each = TRAINING_COST * seconds_an_image(module, net.side, costs["macs"], device, precise=False)
     seconds = round(each * reference_steps(data.train.total) * LONG.batch)

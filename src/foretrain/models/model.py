@@ -16,7 +16,7 @@ from foretrain.core.arguments import PathLike, described
 from foretrain.core.errors import InputError
 from foretrain.core.files import replacing
 from foretrain.engine.batches import Standardisation, Standardiser, on_device
-from foretrain.engine.devices import keep_freed_memory, pick_device, seeded
+from foretrain.engine.devices import channels_last, keep_freed_memory, pick_device, seeded
 from foretrain.engine.kernels.packing import for_inference
 from foretrain.engine.loop import outputs
 from foretrain.models.card import CARD, WEIGHTS, Card, model_files, model_folder, read_card
@@ -97,7 +97,7 @@ def load_model(path: PathLike, *, device: str | None = "cpu") -> Model:
     except (RuntimeError, safetensors.SafetensorError) as error:
         raise InputError(f"The net in {folder / CARD} does not fit its weights. {remedy}") from error
     net.train()  # clears what some timm nets cached from their random weights
-    return Model(net, card).to(pick_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return channels_last(Model(net, card), pick_device(device))
 
 
 def as_model(given: Model | PathLike, device: str | None) -> tuple[Model, list[Path]]:

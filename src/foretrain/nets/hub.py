@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from foretrain.core.errors import DownloadError
+from foretrain.core.overrides import overridden
 
 _ANSWER_SECONDS = 3
 
@@ -14,9 +15,10 @@ def hub_weights(repository: str, file: str = "model.safetensors") -> Path:
     if found := _downloaded(repository, file):
         return found
     try:
-        # The download alone would retry for minutes where nothing answers.
-        hub.get_hf_file_metadata(hub.hf_hub_url(repository, file), timeout=_ANSWER_SECONDS)
-        return Path(hub.hf_hub_download(repository, file, etag_timeout=_ANSWER_SECONDS))
+        with overridden(hub.constants, "HF_HUB_DISABLE_TELEMETRY", True):
+            # The download alone would retry for minutes where nothing answers.
+            hub.get_hf_file_metadata(hub.hf_hub_url(repository, file), timeout=_ANSWER_SECONDS)
+            return Path(hub.hf_hub_download(repository, file, etag_timeout=_ANSWER_SECONDS))
     except Exception as error:  # the Hub's client and its HTTP library share no narrower base
         raise DownloadError(
             f"Cannot download the weights of {repository} ({type(error).__name__}). On a machine that "

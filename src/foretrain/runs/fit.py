@@ -17,6 +17,7 @@ from foretrain.data.leaks import without_leaks
 from foretrain.engine.batches import Examples, Standardisation, Standardiser
 from foretrain.engine.checkpoints import run_to_end
 from foretrain.engine.devices import (
+    channels_last,
     check_memory,
     keep_freed_memory,
     out_of_memory_refused,
@@ -139,7 +140,7 @@ def pretrained_on(
 
     keep_freed_memory()
     with seeded(0, device):
-        net = backbone.pretrained(classes).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        net = channels_last(backbone.pretrained(classes), device)
     # The head reads small differences between images, which bfloat16 would blur.
     return net, Standardiser(
         Standardisation(*pixel_statistics(backbone.model)), device, backbone.side, precise=True

@@ -37,7 +37,7 @@ from foretrain.data.sources.objects import as_raw, image_store
 from foretrain.data.sources.options import Options, only, usual
 from foretrain.data.splits import Role, role_of, split_name
 
-_TRIED_ROWS = 64
+_ROWS_AT_ONCE = 256
 
 
 class _Info(msgspec.Struct):
@@ -242,18 +242,19 @@ class _File(Numbered):
         )
 
     def cells_without_bytes(self, column: str) -> Iterator[Any]:
-        """None if the first rows all have their bytes, so that a large file is not read through."""
+        """So that no large file is read through, an Arrow file is judged by its first rows."""
         if not pa.types.is_struct(self.schema.field(column).type):
             return
         with self._open() as file:
-            batches = (
-                _parquet(file).iter_batches(_TRIED_ROWS, columns=[column], use_threads=False)
-                if self.is_parquet
-                else arrow_batches(file)[1]
-            )
+            if self.is_parquet:
+                parquet = _parquet(file)
+                groups = _lacking(parquet, f"{column}.bytes")
+                batches = parquet.iter_batches(_ROWS_AT_ONCE, groups, [column], use_threads=False)
+            else:
+                batches = arrow_batches(file)[1]
             for number, batch in enumerate(batches):
                 cells = batch.column(column)
-                if number == 0 and not cells.field("bytes").null_count:
+                if number == 0 and not self.is_parquet and not cells.field("bytes").null_count:
                     return
                 yield from values_of(cells.filter(cells.field("bytes").is_null()))
 
@@ -310,6 +311,17 @@ class _File(Numbered):
 
 def _parquet(file: IO[bytes]) -> ParquetFile:
     return ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+
+
+def _lacking(parquet: ParquetFile, leaf: str) -> list[int]:
+    """The row groups in which that field may be null."""
+    place = [column.path for column in parquet.schema].index(leaf)
+    found = (
+        parquet.metadata.row_group(group).column(place).statistics for group in range(parquet.num_row_groups)
+    )
+    return [
+        group for group, known in enumerate(found) if not (known and known.has_null_count) or known.null_count
+    ]
 
 
 class _DatasetColumn(Numbered):

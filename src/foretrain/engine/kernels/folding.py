@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from copy import deepcopy
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-Module = TypeVar("Module", bound=nn.Module)
+from foretrain.engine.devices import Module
 
 
 @torch.inference_mode(False)

@@ -10,7 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from foretrain.engine.kernels.folding import Module, chained, checked, folded, sharing_copy
+from foretrain.engine.devices import Module
+from foretrain.engine.kernels.folding import chained, checked, folded, sharing_copy
 from foretrain.engine.loop import batch_size
 
 _ACTIVATIONS = {"ReLU": "relu", "Hardswish": "hardswish", "SiLU": "swish", "GELU": "gelu"}
