@@ -8,7 +8,7 @@ by writing the kept results into the docs. With no arguments, it does only that.
 import argparse
 from pathlib import Path
 
-from benchmarks.accuracy.ensemble import embeddings, labelled, tables, unlabelled
+from benchmarks.accuracy.ensemble import embeddings, labelled, tables, three_nets, unlabelled
 
 PARTS = {"unlabelled": unlabelled.run, "labelled": labelled.run, "embeddings": embeddings.run}
 
@@ -23,3 +23,4 @@ if __name__ == "__main__":
         for part in options.parts or PARTS:
             PARTS[part](options.folder)
     tables.write_tables()
+    three_nets.write_table()

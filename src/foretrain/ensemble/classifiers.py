@@ -26,6 +26,8 @@ from foretrain.ensemble.labels import DRAWS, Posterior, contested, infer, labell
 from foretrain.ensemble.votes import ABSTAINED, VoteMatrix, Votes
 
 _ENOUGH_VOTERS = 4
+# Fewer voters than that hardly show how many mistakes they share, as on images whose labels are ambiguous.
+_MOST_HIDDEN, _LARGEST_HIDDEN = 2.5, 0.25  # a factor on their error rate, and the most that it may add
 _UNINFORMATIVE_VOICE = 0.05
 _CAMP_MARGIN = 0.05
 _AT_ONCE = 48
@@ -123,7 +125,9 @@ class Classifiers:
         rng, skipped = np.random.default_rng([self.seed, self.labelled]), self.labels[rows] == SKIPPED
         fresh = rows[~skipped]
         places = (
-            rng.permutation(len(fresh)) if at_random else labelling_order(gains[fresh], self.labelled, rng)
+            rng.permutation(len(fresh))
+            if at_random
+            else labelling_order(gains[fresh], self.labelled, len(self.pairs.distinct), rng)
         )
         order = np.r_[fresh[places], rows[skipped]]
         return [self.ids[row] for row in order[:count]]
@@ -194,6 +198,9 @@ class Classifiers:
         readings = (self.estimate.independent, *self.estimate.camps)
         unshared, *camps = (weighted @ reading.beliefs(self.matrix) / counts for reading in readings)
         spans = [around(values, self.calibration.margin * self.estimate.doubt)]
+        if len(self.pairs.voters) < _ENOUGH_VOTERS:
+            lowest = np.maximum(1 - _MOST_HIDDEN * (1 - values), values - _LARGEST_HIDDEN)
+            spans.append((lowest, values))
         lows, highs = np.swapaxes(spans + [around(camp, _CAMP_MARGIN) for camp in camps], 0, 1)
         # That no mistakes are hidden can never be ruled out.
         return lows.min(axis=0), np.maximum(highs.max(axis=0), around(unshared, 0)[1])

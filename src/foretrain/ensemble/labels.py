@@ -254,14 +254,16 @@ def contested(
     return gains / max(gains.sum(), 1e-9)
 
 
-def labelling_order(gains: np.ndarray, labelled: int, rng: np.random.Generator) -> np.ndarray:
+def labelling_order(gains: np.ndarray, labelled: int, members: int, rng: np.random.Generator) -> np.ndarray:
     """Positions in `gains`. Most are drawn by it, which varies them more than taking the largest would.
 
-    Every fifth is drawn evenly, since only such labels can show a mistake that all members share.
+    Every fifth is drawn evenly, since only such labels can show a mistake that all members share. A few
+    members are soon told apart, so among them up to every second is.
     """
+    every = min(_RANDOM_EVERY, max(2, members - 1))
     decisive = np.argsort(-_SHARPNESS_OF_ASKING * np.log(gains + 1e-12) - rng.gumbel(size=len(gains)))
     turns = np.arange(2 * len(gains))
-    is_random = (labelled + turns) % _RANDOM_EVERY == _RANDOM_EVERY - 1
+    is_random = (labelled + turns) % every == every - 1
     merged = np.empty(len(turns), int)
     merged[~is_random] = np.resize(decisive, np.count_nonzero(~is_random))
     merged[is_random] = np.resize(rng.permutation(len(gains)), np.count_nonzero(is_random))
