@@ -76,6 +76,8 @@ class Examples:
         device: torch.device,
         classes: int = 0,
         standardisation: Standardisation | None = None,
+        *,
+        precise: bool = False,
     ) -> None:
         self.source, self.source_labels, self.device, self.classes = images, labels, device, classes
         self.side, self.capacity = images.shape[1], _PLANNED_SAMPLES
@@ -87,7 +89,7 @@ class Examples:
             )
         self.images, self.labels = on_device(images, device), on_device(labels, device).long()
         self.standardisation = standardisation or Standardisation.of(images)
-        self.standardise = Standardiser(self.standardisation, device, self.side)
+        self.standardise = Standardiser(self.standardisation, device, self.side, precise=precise)
 
     def __len__(self) -> int:
         return len(self.source_labels)

@@ -45,6 +45,12 @@ def start_fine_tuning(
     return Training(lambda: tuned, examples, recipe, steps=steps, seed=seed)
 
 
+def is_faster_in_float32(net: nn.Module, device: torch.device) -> bool:
+    """On a CPU, bfloat16's gradient through a strided depthwise conv is slow enough to undo its gain."""
+    convs = (layer for layer in net.modules() if isinstance(layer, nn.Conv2d))
+    return device.type == "cpu" and any(conv.groups > 1 and conv.stride[0] > 1 for conv in convs)
+
+
 class _UnderTemporaryHead(nn.Module):
     """The head is one vector, so that Adam trains it and not Muon, and `gain` gives it a rate of its own."""
 

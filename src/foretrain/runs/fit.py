@@ -104,7 +104,7 @@ class Fitter:
     def _pretrained(self, data: Dataset, plan: Plan, device: torch.device) -> tuple[Training | None, _Finish]:
         """The head is solved after the steps of fine-tuning, of which a frozen net has none."""
         from foretrain.engine.features import Extractor  # timm is slow to import
-        from foretrain.engine.finetune import start_fine_tuning
+        from foretrain.engine.finetune import is_faster_in_float32, start_fine_tuning
 
         classes, side, recipe, labels = len(data.classes), plan.network.side, plan.settings, data.train.labels
         net, standardise = pretrained_on(device, cast(Backbone, plan.network), classes)
@@ -127,7 +127,8 @@ class Fitter:
 
         if not plan.steps:
             return None, finish
-        examples = Examples(images, labels, device, classes, standardise.standardisation)
+        precise = is_faster_in_float32(net, device)
+        examples = Examples(images, labels, device, classes, standardise.standardisation, precise=precise)
         seed = plan.seed or 0
         return start_fine_tuning(net, examples, standardise, recipe, steps=plan.steps, seed=seed), finish
 

@@ -71,7 +71,7 @@ def _images_needed(verdict: Verdict, n_train: int) -> str:
         sure = (
             f"{high:,} images should be enough."
             if high
-            else "The forecast cannot say how many would guarantee it."
+            else "The forecast cannot say how many would make it likely."
         )
         return f"The {n_train:,} training images that you have may be enough. {sure}"
     needed = f"{low:,} to {high:,}" if high else f"more than {low:,}"
