@@ -42,7 +42,9 @@ def options(forecast: Forecast, axes: "Axes") -> None:
         )
         # Above and below in turn, so that the names of neighbours do not meet.
         end, gap, edge = (score.low, -4, "top") if place % 2 else (score.high, 4, "bottom")
-        name, style = option_name(option).replace(", ", "\n"), {"ha": "center", "va": edge, "color": colour}
+        crowded = any(1 < other.latency_ms / max(option.latency_ms, 0.01) < 2.5 for other in forecast.options)
+        name = option_name(option).replace(", ", "\n")
+        style = {"ha": "right" if crowded and place else "center", "va": edge, "color": colour}
         axes.annotate(name, (option.latency_ms, end), (0, gap), textcoords="offset points", **style)  # type: ignore[arg-type]
     if forecast.verdict:
         axes.axhline(forecast.verdict.target, color="C3", linewidth=1, label="your target")
