@@ -1,5 +1,6 @@
-"""`predict` and `search`, with the forecast already cached."""
+"""`predict` and `search`, with and without the forecast cached."""
 
+import subprocess
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
@@ -18,9 +19,10 @@ def cases(shared: Path, scratch: Path) -> Iterator[Case]:
     for name, data in {"photos": shared / "photos", "cifar10": shared / "corpus/datasets/cifar10"}.items():
         foretrain.predict(data, one)
         yield Case("`predict`, forecast cached", f"one net, {name}", command("predict", data, one))
-        yield Case(
-            "`search`, cached", f"20,000 candidates, {name}", command("search", data, "--max-macs", "5M")
-        )
+        words = "search", data, "--max-macs", "5M"
+        yield Case("`search`", f"20,000 candidates, {name}", command(*words, "--no-cache"))
+        subprocess.run(command(*words), check=True, capture_output=True)
+        yield Case("`search`, cached", f"20,000 candidates, {name}", command(*words))
     yield Case(
         "`predict()`, forecast cached",
         f"{_NETS:,} nets, cifar10",

@@ -28,7 +28,7 @@ from foretrain.runs.fit import Fitter
 from foretrain.runs.metrics import accuracies
 from foretrain.runs.plans import usual_plan
 
-_MOST_TRAIN, _MOST_TEST = 4000, 2000  # of more, a sample is used and the learning curve does the rest
+_MOST_TRAIN, _MOST_TEST = 3200, 2000  # of more, a sample is used and the learning curve does the rest
 _FEW_IMAGES = 500  # on which the strong net is always measured
 _MOST_TUNED = 2000  # training images, for fine-tuning to be measured with thorough effort or a GPU
 _TUNING_COST = 2.5  # of a sample in a step, in forward passes: half the net is frozen
