@@ -218,7 +218,7 @@ def outputs(net: nn.Module, images: Images | Tensor, standardise: Standardiser) 
     if device.type == "cpu":
         return torch.cat(side_by_side(forward, batches, -(-len(images) // batch))).float()
     # By default cuDNN rounds float32 inputs to ten bits.
-    with overridden(torch.backends.cudnn.conv, "fp32_precision", "ieee"):
+    with overridden(torch.backends.cudnn.conv, "fp32_precision", "ieee"):  # type: ignore[attr-defined]
         return torch.cat(list(map(forward, batches))).float()
 
 
