@@ -71,10 +71,15 @@ def test_images_that_hugging_face_cells_name_by_path_count(tmp_path, given, endi
     assert fingerprint(source) != before
 
 
-def test_a_path_after_many_embedded_images_counts(tmp_path):
+@pytest.mark.parametrize("name", ["train.parquet", "train.arrow"])
+def test_a_path_after_many_embedded_images_counts(tmp_path, name):
     write(tmp_path, paths("images"))
     cells = [{"bytes": b"image", "path": None}] * 300 + [{"bytes": None, "path": "images/3.png"}]
-    parquet.write_table(pa.table({"image": cells}), table := tmp_path / "train.parquet", row_group_size=100)
+    rows, table = pa.table({"image": cells}), tmp_path / name
+    if table.suffix == ".parquet":
+        parquet.write_table(rows, table, row_group_size=100)
+    else:
+        feather.write_feather(rows, table, chunksize=100)
     before = fingerprint(table)
     overwrite_in_disguise(tmp_path / "images/3.png")
     assert fingerprint(table) != before

@@ -242,21 +242,20 @@ class _File(Numbered):
         )
 
     def cells_without_bytes(self, column: str) -> Iterator[Any]:
-        """So that no large file is read through, an Arrow file is judged by its first rows."""
+        """No embedded image is read: Parquet's footer counts the nulls, and an Arrow file is mapped."""
         if not pa.types.is_struct(self.schema.field(column).type):
             return
-        with self._open() as file:
+        path = os.fsencode(self.tree.path / self.file_name)
+        with refusing_damage(self.where, pa.ArrowException), pa.memory_map(path) as file:
             if self.is_parquet:
                 parquet = _parquet(file)
                 groups = _lacking(parquet, f"{column}.bytes")
                 batches = parquet.iter_batches(_ROWS_AT_ONCE, groups, [column], use_threads=False)
             else:
                 batches = arrow_batches(file)[1]
-            for number, batch in enumerate(batches):
-                cells = batch.column(column)
-                if number == 0 and not self.is_parquet and not cells.field("bytes").null_count:
-                    return
-                yield from values_of(cells.filter(cells.field("bytes").is_null()))
+            for batch in batches:
+                if (cells := batch.column(column)).field("bytes").null_count:
+                    yield from values_of(cells.filter(cells.field("bytes").is_null()))
 
     def read(self, rows: Rows) -> Iterator[Batch]:
         folder = str((self.tree.path / self.file_name).parent)
