@@ -304,7 +304,8 @@ def test_a_stray_full_stop_is_named_and_changes_nothing():
     clean = {name: np.array(["cat", "dog", "eel"])[votes].tolist() for name, votes in VOTES.items()}
     first = clean["a"][0]
     assert_clean(path := written("t.csv", clean | {"a": [f"{first}.", *clean["a"][1:]]}), clean)
-    assert rank_ensembles(path).findings[0].message.startswith(f"Read '{first}.' as '{first}',")
+    expected = f"Read '{first}.' as '{first}', since only stray punctuation differs."
+    assert rank_ensembles(path).findings[0].message == expected
     typed, plain = (rank_ensembles(clean, labels={0: label}) for label in (f"{first}.", first))
     assert summary(typed) == summary(plain)
 

@@ -25,10 +25,13 @@ def tiny_nets(monkeypatch, random_weights):
         "foretrain.nets.hub._downloaded",
         lambda repository, _: random_weights(repository.removeprefix("timm/")),
     )
+    rungs = []
     for name, side in ("SMALL", 32), ("TUNED", 40), ("STRONG", 48):
         rung = replace(getattr(ladder, name), net=Backbone("test_resnet.r160_in1k", side))
         monkeypatch.setattr(f"foretrain.forecast.pretrained.{name}", rung)
-        monkeypatch.setattr(f"foretrain.forecast.estimate.{name}", rung, raising=False)
+        rungs.append(rung)
+    for module in "pretrained", "estimate":
+        monkeypatch.setattr(f"foretrain.forecast.{module}.LADDER", rungs)
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,8 @@ import numpy as np
 from benchmarks.accuracy.ensemble.labelled import most_right
 from benchmarks.accuracy.ensemble.pools import Pool
 from benchmarks.accuracy.fullsize import SOURCES
-from benchmarks.corpus import RESULTS, points, read_lines, rewrite_table
+from benchmarks.accuracy.ground_truth import RUNS
+from benchmarks.corpus import points, read_lines, rewrite_table
 from foretrain import rank_ensembles
 from foretrain.core.result import wilson
 
@@ -18,7 +19,7 @@ _FEWEST_SAMPLES = 3 * _LABELS
 
 def pools() -> Iterator[Pool]:
     by_task = defaultdict(list)
-    for run in read_lines(RESULTS / "ground_truth.jsonl"):
+    for run in read_lines(RUNS):
         by_task[run["task"]].append(run)
     for task, runs in by_task.items():
         truth = np.array(runs[0]["labels"].split(), int)

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from foretrain.core import table_suffixes
 from foretrain.core.arguments import PathLike
 from foretrain.core.errors import InputError
 from foretrain.core.files import replacing
@@ -23,11 +24,6 @@ MISSING = frozenset(
     | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?"}
 )
 """How pandas, R, databases and spreadsheets write a cell that has no value."""
-
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-_ARROW = (".arrow", ".feather")
-_JSON_LINES = (".jsonl", ".ndjson")
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", *_WORKBOOKS, *_ARROW, *_JSON_LINES)
 
 _SEPARATORS = "\t;,|"
 _SAMPLE_ROWS = 60
@@ -61,18 +57,18 @@ def read_sheets(path: PathLike, file: IO[bytes], most_rows: int | None) -> dict[
             parquet = ParquetFile(file, pre_buffer=False)
             _check_rows(path, parquet.metadata.num_rows, most_rows)
             return {"": parquet.read(use_threads=False)}
-        if ending in _ARROW:
+        if ending in table_suffixes.ARROW:
             schema, batches = arrow_batches(file)
             kept, count = [], 0
             for batch in batches:
                 _check_rows(path, count := count + len(batch), most_rows)
                 kept.append(batch)
             return {"": pa.Table.from_batches(kept, schema)}
-        if ending in _WORKBOOKS:
+        if ending in table_suffixes.WORKBOOKS:
             return _read_workbook(path, file)
         if most_rows is not None:
             _check_lines(path, file, most_rows)
-        if ending in _JSON_LINES:
+        if ending in table_suffixes.JSON_LINES:
             from pyarrow import json
 
             content = file.read().decode("utf-8-sig").encode()

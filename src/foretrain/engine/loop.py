@@ -210,9 +210,8 @@ def outputs(net: nn.Module, images: Images | Tensor, standardise: Standardiser) 
     @torch.no_grad()
     def forward(pixels: NDArray[np.uint8] | Tensor) -> Tensor:
         with mixed_precision(device, standardise.dtype):
-            return net(
-                standardise(on_device(pixels, device))
-            ).clone()  # a view would keep all of a ViT's tokens
+            # A view, as of a ViT's class token, would keep all the tokens in memory.
+            return net(standardise(on_device(pixels, device))).clone()
 
     batches = (images[start : start + batch] for start in range(0, len(images), batch))
     if device.type == "cpu":

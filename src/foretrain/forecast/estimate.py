@@ -16,7 +16,7 @@ from foretrain.data.dataset import Dataset, Reading
 from foretrain.data.identity import identity
 from foretrain.forecast.decision import Goal, best_of, train_command, verdict_on
 from foretrain.forecast.efforts import EFFORTS, effort_named
-from foretrain.forecast.ladder import LEAST_SIDE, SMALL, STRONG, TUNED
+from foretrain.forecast.ladder import LADDER, LEAST_SIDE
 from foretrain.forecast.results import Comparison, Forecast, Request, Study
 from foretrain.nets.hub import hub_weights
 
@@ -206,7 +206,7 @@ class Studier:
     def _failed_download(self) -> DownloadError | None:
         self.progress("Fetching the pretrained weights", 0, 1)
         try:
-            for rung in SMALL, TUNED, STRONG:
+            for rung in LADDER:
                 hub_weights(f"timm/{rung.net.model}")
         except DownloadError as error:
             if self.announce and not self.pretrained:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from foretrain.core.progress import Progress
 from foretrain.data.dataset import Dataset, Split
-from foretrain.data.sampling import draw, quotas
+from foretrain.data.sampling import draw, quotas, shuffled_by_class
 from foretrain.engine.features import Extractor
 from foretrain.engine.head import Head, solve
 from foretrain.engine.spill import images_at
@@ -83,8 +83,7 @@ def read_signals(nets: Sequence[Frozen], scratch: float, seed: int, *, whole: bo
     def tested(head: Head) -> float:
         return _smooth_accuracy(head.logits(test), test_labels)
 
-    order = torch.from_numpy(random.permutation(len(labels)))
-    order = order[labels[order].argsort(stable=True)]
+    order = torch.from_numpy(shuffled_by_class(data.train.labels, random))
     quarters = [
         (rows, small.solved(rows)) for rows in (order[start::4] for start in range(min(4, len(order))))
     ]

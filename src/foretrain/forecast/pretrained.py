@@ -20,7 +20,7 @@ from foretrain.forecast.advice import Opinions, advise
 from foretrain.forecast.costs import latency_ms, seconds_an_image
 from foretrain.forecast.decision import outlook
 from foretrain.forecast.frozen import Frozen, read_signals
-from foretrain.forecast.ladder import SMALL, STRONG, TUNED
+from foretrain.forecast.ladder import LADDER, SMALL, STRONG, TUNED
 from foretrain.forecast.results import Advice, Outlook, Pretrained, Request, Study
 from foretrain.forecast.scores import Scores, ceilings, deciding, grown_under, scores_like
 from foretrain.forecast.transfer import Signals, shipped, strong_evidence, tuned_evidence
@@ -111,10 +111,7 @@ def frozen_nets(whole: Dataset, request: Request, cache: bool, progress: Progres
         whole, train=sampled(whole.train, _MOST_TRAIN, random), test=sampled(whole.test, _MOST_TEST, random)
     )
     groups = torch.from_numpy(together(data.train, progress))
-    return [
-        Frozen(rung, data, groups, pick_device(request.device), cache, progress)
-        for rung in (SMALL, TUNED, STRONG)
-    ]
+    return [Frozen(rung, data, groups, pick_device(request.device), cache, progress) for rung in LADDER]
 
 
 def signals_of(ladder: list[Frozen], scratch: Study, seed: int, *, whole: bool = False) -> Signals:

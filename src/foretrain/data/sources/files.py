@@ -18,6 +18,7 @@ from typing import IO
 
 import numpy as np
 
+from foretrain.core import table_suffixes
 from foretrain.core.arguments import as_path
 from foretrain.core.errors import InputError
 from foretrain.core.text import encodable
@@ -38,9 +39,9 @@ _READ = ".jpg .jpeg .jpe .jfif .png .webp .bmp .tif .tiff .ppm .pgm .pbm .pnm .g
 _NOT_READ = ".heic .heif .dcm .svg .psd .cr2 .nef .arw .dng .jxl"  # listed as skipped, not ignored
 IMAGE_SUFFIXES = frozenset(f"{_READ} {_NOT_READ}".split())
 LISTS = frozenset({".txt", ".lst", ".list", ""})  # most such files are something else
-TEXT_TABLES = LISTS | {".csv", ".tsv", ".jsonl", ".ndjson"}
-ARROW_TABLES = frozenset({".parquet", ".arrow", ".feather"})
-TABLES = TEXT_TABLES | ARROW_TABLES | {".xlsx", ".xlsm", ".xls", ".ods"}
+TEXT_TABLES = LISTS | table_suffixes.TEXT
+ARROW_TABLES = table_suffixes.COLUMNAR
+TABLES = LISTS | table_suffixes.ALL
 OPAQUE = frozenset({".mat", ".pkl"})
 UNREAD_LABELS = OPAQUE | {".json", ".xml", ".yaml", ".yml", ".gz"}  # named, if they could hold the labels
 TAR_ENDINGS = (".tar", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")

@@ -25,7 +25,8 @@ def folded(net: Module, side: int, *, only_frozen: bool = False) -> Module:
     norms = [module for module in names if isinstance(module, nn.BatchNorm2d) and module.track_running_stats]
     if not norms:
         return copy
-    for conv, norm in chained(copy, side, convs, norms).items():
+    pairs, expected = chained(copy, side, convs, norms)
+    for conv, norm in pairs.items():
         if only_frozen and any(
             parameter.requires_grad for layer in (conv, norm) for parameter in layer.parameters()
         ):
@@ -33,7 +34,7 @@ def folded(net: Module, side: int, *, only_frozen: bool = False) -> Module:
         copy.set_submodule(names[conv], fuse_conv_bn_eval(conv, norm))
         # timm's norms hold the activation.
         copy.set_submodule(names[norm], getattr(norm, "act", nn.Identity()))
-    return checked(copy, net, side, tolerance=1e-2)
+    return copy if still_gives(expected, copy, side, tolerance=1e-2) else net
 
 
 def sharing_copy(net: Module) -> Module:
@@ -43,8 +44,11 @@ def sharing_copy(net: Module) -> Module:
 
 def chained(
     net: nn.Module, side: int, firsts: Sequence[nn.Module], seconds: Sequence[nn.Module]
-) -> dict[Any, Any]:
-    """For each of `firsts`, the one of `seconds` that takes its output. A layer used twice is left out."""
+) -> tuple[dict[Any, Any], Tensor]:
+    """For each of `firsts`, the one of `seconds` that takes its output; and the net's output on a sample.
+
+    A layer that is used twice is left out.
+    """
     latest: list[Any] = [None] * 3  # the last of `firsts` that ran, its output, and the output's version
     pairs: dict[nn.Module, nn.Module] = {}
     uses: Counter[nn.Module] = Counter()
@@ -60,17 +64,15 @@ def chained(
 
     hooks = [layer.register_forward_hook(after_first) for layer in firsts]
     hooks += [layer.register_forward_pre_hook(before_second) for layer in seconds]
-    net(_sample(net, side))
+    output = net(_sample(net, side))
     for hook in hooks:
         hook.remove()
-    return {first: second for first, second in pairs.items() if uses[first] == uses[second] == 1}
+    return {first: second for first, second in pairs.items() if uses[first] == uses[second] == 1}, output
 
 
-def checked(changed: Module, net: Module, side: int, *, tolerance: float) -> Module:
-    """`changed` if it computes what `net` does. It does not where an output also skips the merged layer."""
-    sample = _sample(net, side)
-    expected = sharing_copy(net)(sample)
-    return changed if (changed(sample) - expected).norm() <= tolerance * expected.norm() else net
+def still_gives(expected: Tensor, net: nn.Module, side: int, *, tolerance: float) -> bool:
+    """Merging changes a net where an output also skips the merged layer, or weights are standardised."""
+    return bool((net(_sample(net, side)) - expected).norm() <= tolerance * expected.norm())
 
 
 def _sample(net: nn.Module, side: int) -> Tensor:

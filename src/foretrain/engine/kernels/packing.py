@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from foretrain.engine.devices import Module
-from foretrain.engine.kernels.folding import chained, checked, folded, sharing_copy
+from foretrain.engine.kernels.folding import chained, folded, sharing_copy, still_gives
 from foretrain.engine.loop import batch_size
 
 _ACTIVATIONS = {"ReLU": "relu", "Hardswish": "hardswish", "SiLU": "swish", "GELU": "gelu"}
@@ -38,7 +38,7 @@ def for_inference(net: Module, side: int) -> Module:
         shapes[layer] = [batch * len(inputs[0]), *inputs[0].shape[1:]]
 
     hooks = [layer.register_forward_pre_hook(note) for layer in layers]
-    fused = chained(copy, side, layers, activations)
+    fused, expected = chained(copy, side, layers, activations)
     for hook in hooks:
         hook.remove()
     for layer, shape in shapes.items():
@@ -46,7 +46,7 @@ def for_inference(net: Module, side: int) -> Module:
         layer.forward = _packed(layer, shape, _activation(fused.get(layer)) or "none")
     for activation in fused.values():
         activation.forward = nn.Identity().forward
-    return checked(copy, net, side, tolerance=1e-4)
+    return copy if still_gives(expected, copy, side, tolerance=1e-4) else net
 
 
 def _can_pack(layer: nn.Module) -> bool:

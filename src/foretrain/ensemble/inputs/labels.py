@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from foretrain.core import table_suffixes
 from foretrain.core.arguments import as_path, described, from_torch
 from foretrain.core.errors import InputError
 from foretrain.core.result import Finding
-from foretrain.core.tables import TABLE_SUFFIXES, read_table
+from foretrain.core.tables import read_table
 from foretrain.core.text import listed
 from foretrain.ensemble.inputs.align import STRAY_MARKS, loosely
 from foretrain.ensemble.inputs.columns import (
@@ -35,7 +36,7 @@ def rounds_of(labels: Any) -> list:
     """A list of files, mappings or tables holds several rounds. Any other holds a label for each sample."""
 
     def is_round(one: object) -> bool:
-        is_file = isinstance(one, str) and one.lower().endswith((*TABLE_SUFFIXES, ".npy"))
+        is_file = isinstance(one, str) and one.lower().endswith((*table_suffixes.ALL, ".npy"))
         return (
             is_file
             or isinstance(one, os.PathLike | Mapping)
